@@ -1,0 +1,1 @@
+"""EDITOR, a translation model that edits a draft."""

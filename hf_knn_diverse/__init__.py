@@ -1,0 +1,1 @@
+"""Diverse kNN translation for Hugging Face transformers."""

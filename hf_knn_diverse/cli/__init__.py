@@ -1,0 +1,1 @@
+"""The `knn-diverse` command: argument parsing and printing only."""
