@@ -1,0 +1,32 @@
+"""Parallel text in, candidates out. A format's library is imported when a file needs it."""
+
+from hf_knn_diverse.corpus.candidates import (
+    Candidate,
+    OutputFormat,
+    Translation,
+    read_translations,
+    write_translations,
+)
+from hf_knn_diverse.corpus.entries import Pair, ReadOptions
+from hf_knn_diverse.corpus.files import open_output, read_lines
+from hf_knn_diverse.corpus.pairs import Corpora, iter_pairs, read_parallel
+from hf_knn_diverse.corpus.placeholders import PLACEHOLDER, placeholders_match
+from hf_knn_diverse.corpus.segments import read_segments
+
+__all__ = [
+    "PLACEHOLDER",
+    "Candidate",
+    "Corpora",
+    "OutputFormat",
+    "Pair",
+    "ReadOptions",
+    "Translation",
+    "iter_pairs",
+    "open_output",
+    "placeholders_match",
+    "read_lines",
+    "read_parallel",
+    "read_segments",
+    "read_translations",
+    "write_translations",
+]

@@ -1,0 +1,53 @@
+"""Placeholders and tags: the parts of a string that a translation must carry over."""
+
+import itertools
+import re
+from collections import Counter
+
+_PRINTF = r"""
+    %%
+  | (?! (?<=\d) %-?[A-Za-z][^\W\d_] )           # not the German "50%ig" or "50%-Anteil"
+    % (?: \d+\$ | \(\w+\) )?                    # argument number or name
+      [-+\#0]*+                                 # flags, but no space: "50% of" is prose
+      (?: \d+ | \*(?:\d+\$)? )?                 # width
+      (?: \. (?: \d+ | \*(?:\d+\$)? ) )?        # precision
+      (?: <PRI\w+> | (?:hh?|ll?|[Ljzt])?[diouxXeEfFgGaAcs] | [A-Za-z@] )
+"""
+_QT = r"%[1-9](?!\d)"
+_BRACES = r"""
+    \{\{ [ ]?[\w.]+[ ]? \}\}                                        # {{name}}
+  | [$%]? \{ [\w.\[\]]* (?: ![rsa] )? (?: :[^{}\s]* | ,[ ]?(?:number|date|time)[^{}]* )? \}
+"""
+_TAG = r"""
+    </? (?: [A-Za-z][A-Za-z0-9_:.-]* | [0-9]+ )
+    (?: \s+ [\w:.-]+ = (?: "[^"<]*" | '[^'<]*' | [^\s"'<>]+ ) )* \s* /?>
+"""
+
+PLACEHOLDER = re.compile("|".join([_PRINTF, _QT, _BRACES, _TAG]), re.VERBOSE)
+_PRINTF_PLACEHOLDER = re.compile(_PRINTF, re.VERBOSE)
+_ARGUMENT_NUMBER = re.compile(r"(\d+)\$")
+
+
+def placeholders_match(source: str, candidate: str) -> bool:
+    """Whether both texts hold the same placeholders and tags, and printf would fill them alike.
+
+    `%2$d ... %1$s` matches `%s ... %d`, and `%d ... %s` does not.
+    """
+    return _signature(source) == _signature(candidate)
+
+
+def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[int, ...]]], bool]:
+    """The placeholders, the arguments that printf gives each, and whether it mixes its two styles."""
+    placeholders = Counter(_ARGUMENT_NUMBER.sub("", found) for found in PLACEHOLDER.findall(text))
+    arguments: Counter[tuple[str, tuple[int, ...]]] = Counter()
+    styles = set()
+    position = itertools.count(1)
+    for found in _PRINTF_PLACEHOLDER.findall(text):  # also those inside a tag's attributes
+        if found in ("%%", "%m") or found.startswith("%("):
+            continue  # these take no argument by position
+        numbers = [int(number) for number in _ARGUMENT_NUMBER.findall(found)]
+        styles.add(bool(numbers))
+        # Each * takes an argument before the value does, but the value's number is written first.
+        taken = numbers[1:] + numbers[:1] or itertools.islice(position, found.count("*") + 1)
+        arguments[_ARGUMENT_NUMBER.sub("", found), tuple(taken)] += 1
+    return placeholders, arguments, len(styles) > 1

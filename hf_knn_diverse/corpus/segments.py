@@ -1,0 +1,48 @@
+"""The input of `translate`: one segment a line, as text or as JSON Lines."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
+from hf_knn_diverse.corpus.files import (
+    JSON_LINES_SUFFIXES,
+    StrPath,
+    format_suffix,
+    input_name,
+    is_json_with,
+    parse_json,
+    read_lines,
+)
+from hf_knn_diverse.corpus.limits import check_segment
+from hf_knn_diverse.errors import UserError
+
+
+def read_segments(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding) -> Iterator[str]:
+    """One segment for each line of a file or of stdin, blank lines included.
+
+    The input is JSON Lines if its name says so, or if it starts with an object that has a "source".
+    """
+    name = input_name(path)
+    first, lines = peek_past_blanks(read_lines(path, encoding))
+    is_json = format_suffix(path) in JSON_LINES_SUFFIXES or is_json_with("source", first)
+    for number, line in enumerate(lines, 1):
+        segment = _source_of(line, name, number) if is_json and line.strip() else line
+        check_segment(segment, name, number)
+        yield segment
+
+
+def peek_past_blanks(lines: Iterator[str]) -> tuple[str, Iterable[str]]:
+    """The first line that is not blank, and all the lines."""
+    seen = []
+    for line in lines:
+        seen.append(line)
+        if line.strip():
+            return line, chain(seen, lines)
+    return "", seen
+
+
+def _source_of(line: str, name: str, number: int) -> str:
+    match parse_json(line, name, number):
+        case {"source": str(source)}:
+            return source
+    raise UserError(f'{name}: line {number:,} has no "source" text. Write it as {{"source": "..."}}.')
