@@ -1,0 +1,1 @@
+"""What differs between architectures: prompts, key layers, and running a model fast."""

@@ -1,0 +1,78 @@
+"""Where each supported architecture keeps the modules that we read or wrap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+from transformers import PreTrainedModel
+
+from hf_knn_diverse.errors import UserError
+
+
+@dataclass(frozen=True)
+class Architecture:
+    blocks: str  # the decoder's list of blocks, from the model
+    feed_forward: str  # from a block
+    cross_attention: str | None = None  # from a block
+    head: str = "lm_head"
+    time_first: bool = False  # blocks see (time, batch, width)
+
+
+_T5 = Architecture("decoder.block", "layer.2.DenseReluDense", "layer.1.EncDecAttention")
+_BART = Architecture("model.decoder.layers", "fc1", "encoder_attn")
+_FSMT = Architecture("model.decoder.layers", "fc1", "encoder_attn", "model.decoder.output_projection", True)
+
+ARCHITECTURES = {
+    **dict.fromkeys(["t5", "mt5"], _T5),
+    **dict.fromkeys(["marian", "bart", "mbart", "m2m_100"], _BART),
+    **dict.fromkeys(["llama", "mistral", "qwen2", "gemma2"], Architecture("model.layers", "mlp")),
+    "fsmt": _FSMT,
+    "gpt2": Architecture("transformer.h", "mlp"),
+}
+
+
+def architecture_of(model: PreTrainedModel) -> Architecture | None:
+    return ARCHITECTURES.get(model.config.model_type)
+
+
+def position_limit(model: PreTrainedModel) -> int:
+    """The most tokens on either side. T5 has no hard limit, and gets the length that it was trained on."""
+    return getattr(model.config, "max_position_embeddings", None) or 512
+
+
+def key_module(model: PreTrainedModel, key_layer: str) -> nn.Module:
+    """The module whose input is the key: `key_layer` is "ffn", "final" or a module's path."""
+    name = type(model).__name__
+    if not model.can_generate():
+        raise UserError(f"{name} cannot generate text. Use a sequence-to-sequence or decoder-only model.")
+    path = key_layer
+    if key_layer in ("ffn", "final"):
+        architecture = architecture_of(model)
+        if architecture is None:
+            raise UserError(
+                f"{name} is not among the known architectures ({', '.join(ARCHITECTURES)}). "
+                "Set key_layer (--key-layer) to the path of the decoder module whose input is the key."
+            )
+        last = len(model.get_submodule(architecture.blocks)) - 1
+        feed_forward = f"{architecture.blocks}.{last}.{architecture.feed_forward}"
+        path = feed_forward if key_layer == "ffn" else architecture.head
+    try:
+        return model.get_submodule(path)
+    except AttributeError as error:
+        raise UserError(f"{name} has no module {path!r}. Use ffn, final or a module's path.") from error
+
+
+def watch_keys(model: PreTrainedModel, key_layer: str, receive: Callable[[Tensor], None]) -> RemovableHandle:
+    """Pass the keys of every forward pass to `receive`, as (batch, time, width)."""
+    module = key_module(model, key_layer)
+    architecture = architecture_of(model)
+    time_first = architecture and architecture.time_first and module is not key_module(model, "final")
+
+    def hook(_module: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        if not inputs or inputs[0].ndim != 3 or not torch.is_floating_point(inputs[0]):
+            raise UserError(f"The input of {key_layer!r} is not one vector per token. Name another module.")
+        receive(inputs[0].transpose(0, 1) if time_first else inputs[0])
+
+    return module.register_forward_pre_hook(hook)

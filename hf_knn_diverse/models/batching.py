@@ -1,0 +1,19 @@
+"""Grouping sequences so that little of a batch is padding."""
+
+from collections.abc import Iterator, Mapping
+
+
+def batches_by_length(
+    sizes: Mapping[int, tuple[int, ...]], most_tokens: int, most_items: int | None = None
+) -> Iterator[list[int]]:
+    """The keys of `sizes`, sorted by size, in batches of at most `most_tokens` once each side is padded."""
+    batch: list[int] = []
+    longest: tuple[int, ...] = ()
+    for item in sorted(sizes, key=sizes.__getitem__):
+        longest = tuple(map(max, longest, sizes[item])) if batch else sizes[item]
+        if batch and (sum(longest) * (len(batch) + 1) > most_tokens or len(batch) == most_items):
+            yield batch
+            batch, longest = [], sizes[item]
+        batch.append(item)
+    if batch:
+        yield batch

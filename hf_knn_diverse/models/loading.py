@@ -1,0 +1,63 @@
+"""Loading a model by name, and telling one model from another."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.pytorch_utils import Conv1D
+
+from hf_knn_diverse.errors import UserError
+
+_SAMPLES_PER_MATRIX = 16_384
+
+
+def load_model(
+    name: str, device: str | torch.device | None = None
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """Load from a folder or the Hub, onto a GPU if there is one. No code from the model is run."""
+    device = _usable(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if any(kind.endswith("ForMaskedLM") for kind in config.architectures or ()):
+            raise ValueError("it is an encoder, which cannot generate text")
+        auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        dtype = torch.float32 if device.type == "cpu" else "auto"
+        model = auto.from_pretrained(name, config=config, dtype=dtype, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError, ImportError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise UserError(
+            f"Cannot load the model {name!r}: {cause}. Give the folder or Hub id of a translation model."
+        ) from error
+    return model.to(device), tokenizer
+
+
+def fingerprint(model: PreTrainedModel) -> str:
+    """A hash of the signs of sampled weights: training changes them, and a dtype or device does not."""
+    digests = set()
+    for module in model.modules():
+        if isinstance(module, nn.Linear | Conv1D):
+            weights = module.weight.detach().flatten()
+            sample = weights[:: (len(weights) // _SAMPLES_PER_MATRIX) | 1]
+            digests.add(hashlib.sha256(np.packbits(sample.signbit().cpu().numpy()).tobytes()).digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def same_model(model: PreTrainedModel, known_fingerprint: str) -> bool:
+    return fingerprint(model) == known_fingerprint
+
+
+def _usable(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f"The device {str(device)!r} is not available here. Try cpu.") from error
