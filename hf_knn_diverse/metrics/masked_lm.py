@@ -66,7 +66,7 @@ class PllScorer:
         return [total / count if count else math.nan for total, count in zip(sums, counts, strict=True)]
 
     def _masked_rows(self, texts: list[str]) -> dict[int, list[tuple[int, list[int], int]]]:
-        """(text, token ids, position to mask), by length. A text too long for the model is cut into windows."""
+        """(text, token ids, position to mask), by length. Past the model's limit, a text is cut up."""
         windows = self.tokenizer(
             texts,
             truncation=True,
