@@ -1,0 +1,148 @@
+"""The commands that make, show, change and share a store."""
+
+import json
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hf_knn_diverse.cli.options import (
+    Columns,
+    Corpora,
+    Encoding,
+    Json,
+    Overwrite,
+    SourceLang,
+    Split,
+    Subset,
+    TargetLang,
+)
+from hf_knn_diverse.corpus import Pair, ReadOptions, iter_pairs
+from hf_knn_diverse.datastore import folder, hub
+from hf_knn_diverse.datastore.manifest import Manifest
+from hf_knn_diverse.distributed import is_main_process, process_device
+
+logger = logging.getLogger(__name__)
+
+Store = Annotated[str, typer.Argument(metavar="STORE", help="A store's folder or Hub id.")]
+LocalStore = Annotated[Path, typer.Argument(metavar="STORE", help="A store's folder.")]
+Revision = Annotated[str | None, typer.Option(help="The branch, tag or commit of a store on the Hub.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+
+
+def build(
+    corpora: Corpora,
+    model: Annotated[str, typer.Option(help="The folder or Hub id of a translation model.")],
+    source_lang: SourceLang,
+    target_lang: TargetLang,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder of the new store.")],
+    template: Annotated[
+        str | None, typer.Option(help="The model's input, with {source} in it. Default: from the languages.")
+    ] = None,
+    key_layer: Annotated[
+        str, typer.Option(help="ffn (the last feed-forward block's input), final, or a module's path.")
+    ] = "ffn",
+    index: Annotated[str | None, typer.Option(help="A FAISS factory string. Default: by size.")] = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    subset: Subset = None,
+) -> None:
+    """Build a store from sentence pairs. Run it again to resume after an interruption."""
+    output = output.expanduser().absolute()
+    pairs: Iterable[Pair] = ()
+    if is_main_process():  # both checks come before the slow imports
+        pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
+        folder.check_free(output, overwrite)
+    from hf_knn_diverse.datastore.building import build_store
+    from hf_knn_diverse.models.loading import load_model
+    from hf_knn_diverse.models.task import Task
+
+    loaded, tokenizer = load_model(model, process_device() or device)
+    task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
+    build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite)
+    if is_main_process():
+        logger.info("Built %s with %s.", output, _size(Manifest.read(output)))
+
+
+def info(store: Store, as_json: Json = False, revision: Revision = None) -> None:
+    """Show a store's size, model, languages and index."""
+    path = hub.locate(store, revision, manifest_only=True)
+    manifest = Manifest.read(path) if folder.is_snapshot(path) else folder.read_checked(path, lambda m: m)
+    summary = manifest.summary()
+    if as_json:
+        print(json.dumps(summary, ensure_ascii=False))
+        return
+    for name, value in summary.items():
+        shown = f"{value:,}" if isinstance(value, int) else json.dumps(value, ensure_ascii=False).strip('"')
+        print(f"{name:<12} {shown}")
+
+
+def add(
+    store: LocalStore,
+    corpora: Corpora,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Remove the other stored translations of these sources.")
+    ] = False,
+    model: Annotated[str | None, typer.Option(help="Where the store's model is now, if it moved.")] = None,
+    device: Device = None,
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    subset: Subset = None,
+) -> None:
+    """Add sentence pairs to a store. Pairs that it already holds change nothing."""
+    manifest = Manifest.read(hub.locate(store))
+    options = ReadOptions(encoding, columns, split, subset)
+    pairs = iter_pairs(corpora, manifest.task.source_lang, manifest.task.target_lang, options)
+    from hf_knn_diverse.datastore import Datastore
+    from hf_knn_diverse.models.loading import load_model
+
+    opened = Datastore.from_pretrained(store)
+    change = opened.add(pairs, replace, *load_model(model or manifest.model_id, device))
+    superseded = f" and removed {change.removed:,}" if replace else ""
+    logger.info("Added %s%s. The store has %s.", f"{change.added:,}", superseded, _size(opened.manifest))
+
+
+def remove(
+    store: LocalStore,
+    corpora: Corpora,
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    subset: Subset = None,
+) -> None:
+    """Delete sentence pairs from a store. Both the source and the target must match."""
+    task = Manifest.read(hub.locate(store)).task
+    pairs = iter_pairs(
+        corpora, task.source_lang, task.target_lang, ReadOptions(encoding, columns, split, subset)
+    )
+    from hf_knn_diverse.datastore import Datastore
+
+    opened = Datastore.from_pretrained(store)
+    change = opened.remove(pairs)
+    logger.info("Removed %s. The store has %s.", f"{change.removed:,}", _size(opened.manifest))
+
+
+def verify(store: Store, revision: Revision = None) -> None:
+    """Check every file of a store against its hash."""
+    manifest = folder.verify(hub.locate(store, revision))
+    print(f"{store} is intact: {_size(manifest)}.")
+
+
+def push(
+    store: LocalStore,
+    repo_id: Annotated[str, typer.Argument(metavar="USER/NAME", help="The repository on the Hub.")],
+    public: Annotated[bool, typer.Option("--public", help="Let anyone read your sentences.")] = False,
+    model_id: Annotated[str | None, typer.Option(help="The model's Hub id, if built from a folder.")] = None,
+) -> None:
+    """Upload a store to the Hugging Face Hub. A new repository is private."""
+    print(hub.push(hub.locate(store), repo_id, not public, model_id))
+
+
+def _size(manifest: Manifest) -> str:
+    return f"{manifest.pair_count:,} pairs and {manifest.key_count:,} keys"

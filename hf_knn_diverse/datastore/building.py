@@ -1,0 +1,63 @@
+"""Building a new store."""
+
+from collections.abc import Sized
+from pathlib import Path
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_knn_diverse.corpus import Corpora, iter_pairs
+from hf_knn_diverse.datastore import index as indexing
+from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
+from hf_knn_diverse.datastore.fitting import fit
+from hf_knn_diverse.datastore.folder import commit, creating
+from hf_knn_diverse.datastore.manifest import EXACT, IndexEntry, Manifest
+from hf_knn_diverse.distributed import is_main_process, workers
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.models.loading import fingerprint
+from hf_knn_diverse.models.task import Task
+
+
+def build_store(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    corpora: Corpora,
+    path: Path,
+    task: Task,
+    key_layer: str,
+    factory: str | None,
+    overwrite: bool,
+) -> None:
+    extractor = KeyExtractor(model, tokenizer, task, key_layer)
+    maker = ShardMaker(extractor)
+    with workers(maker) as map_maker:
+        if not is_main_process():
+            return
+        pairs = iter_pairs(corpora, task.source_lang, task.target_lang)
+        width = extractor.extract([("a", "a")]).keys.shape[1]
+        if factory not in (None, EXACT):
+            indexing.new_index(factory, width)  # refuses a bad string before the long part
+        model_fingerprint = fingerprint(model)
+        recipe = repr((model_fingerprint, model.dtype, len(tokenizer), task, key_layer))
+        with creating(path, overwrite) as folder:
+            shards = write_shards(folder, pairs, maker, map_maker, recipe, _length(corpora))
+            if not shards:
+                raise UserError("There are no pairs to store. Give at least one that fits the model.")
+            index = IndexEntry(factory, automatic=False) if factory else IndexEntry()
+            manifest = Manifest(
+                name_of(model), model_fingerprint, task, key_layer, width, tuple(shards), index
+            )
+            commit(folder, fit(folder, manifest, extractor))
+
+
+def name_of(model: PreTrainedModel) -> str:
+    """Its Hub id, or its folder in a form that works from any directory."""
+    name = model.name_or_path
+    return str(Path(name).resolve()) if name and Path(name).is_dir() else name
+
+
+def _length(corpora: Corpora) -> int | None:
+    """The number of pairs, where it is known without reading them."""
+    if not isinstance(corpora, Sized) or isinstance(corpora, str | dict):
+        return None
+    return None if isinstance(next(iter(corpora), None), str | Path) else len(corpora)

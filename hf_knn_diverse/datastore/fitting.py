@@ -1,0 +1,55 @@
+"""Fitting a store's index and calibration to its keys."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from hf_knn_diverse.datastore import index as indexing
+from hf_knn_diverse.datastore.calibration import CALIBRATION_PAIRS, calibrate
+from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.folder import write_file
+from hf_knn_diverse.datastore.manifest import EXACT, IndexEntry, Manifest, ShardEntry
+from hf_knn_diverse.datastore.search import Searcher
+from hf_knn_diverse.datastore.shard import Shard, write_tensors
+from hf_knn_diverse.models.extraction import KeyExtractor
+
+
+def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
+    """Both are fitted again once the store has doubled, which keeps the cost per added key constant."""
+    manifest = with_new_index(folder, manifest)
+    contents = Contents(folder, manifest)
+    count = manifest.pair_count
+    numbers = random.Random(0).sample(range(count), min(count, CALIBRATION_PAIRS))
+    sample = [(number, *pair) for number, pair in zip(numbers, contents.pairs(numbers), strict=True)]
+    calibration = calibrate(extractor, sample, Searcher(contents), contents.pair_of)
+    return replace(manifest, calibration=calibration.to_dict(), keys_until_refit=manifest.key_count)
+
+
+def with_new_index(folder: Path, manifest: Manifest) -> Manifest:
+    entry = IndexEntry(indexing.factory_for(manifest), manifest.index.automatic)
+    shards = [replace(shard, codes=None) for shard in manifest.shards]
+    if entry.factory != EXACT and indexing.has_faiss():
+        index = indexing.new_index(entry.factory, manifest.width)
+        indexing.train(index, _keys(folder, shards), manifest.key_count)
+        entry = replace(entry, file=write_file(folder, "index", ".faiss", indexing.serialize(index)))
+        shards = with_codes(folder, shards, index)
+    return replace(manifest, index=entry, shards=tuple(shards))
+
+
+def with_codes(folder: Path, shards: list[ShardEntry], index: indexing.Index) -> list[ShardEntry]:
+    if not indexing.has_codes(index):
+        return shards
+    keys = tqdm(_keys(folder, shards), "Indexing", len(shards), leave=False, disable=None, unit=" shards")
+    return [
+        replace(shard, codes=write_tensors(folder, "codes", indexing.encode(index, shard_keys)))
+        for shard, shard_keys in zip(shards, keys, strict=True)
+    ]
+
+
+def _keys(folder: Path, shards: list[ShardEntry]) -> Iterator[Tensor]:
+    """One shard is mapped at a time, so memory does not grow with the store."""
+    return (Shard.open(folder, shard.file).keys for shard in shards)

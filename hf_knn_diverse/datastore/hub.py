@@ -1,0 +1,140 @@
+"""Stores on the Hugging Face Hub."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from hf_knn_diverse.corpus.files import StrPath
+from hf_knn_diverse.datastore.folder import read_checked, verify
+from hf_knn_diverse.datastore.manifest import DATA_FILE, MANIFEST, Manifest
+from hf_knn_diverse.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_CARD = "README.md"
+_CARD_MARK = "<!-- Each push rewrites this card. Delete this line to keep your own edits. -->"
+
+
+def locate(name: StrPath, revision: str | None = None, manifest_only: bool = False) -> Path:
+    """The folder of a store, which is downloaded first if `name` is a Hub id."""
+    path = Path(name).expanduser()
+    if path.exists():
+        if revision:
+            raise UserError(f"{path} is a local folder, which has no revisions. Leave the revision out.")
+        return path.absolute()
+    if not (isinstance(name, str) and "/" in name and _HUB_ID.fullmatch(name)):
+        raise UserError(f"There is no store at {path}. Make one with knn-diverse build.")
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    with _hub_errors(f"There is no store at {path}, and fetching it from the Hub failed"):
+        folder = Path(hf_hub_download(name, MANIFEST, revision=revision)).parent
+        if not manifest_only and not all(
+            (folder / file.name).exists() for file in Manifest.read(folder).files
+        ):
+            commit = folder.name  # a branch could move between the two downloads
+            snapshot_download(name, revision=commit, allow_patterns=["shard-*", "codes-*", "index-*"])
+    return folder
+
+
+def push(folder: Path, repo_id: str, private: bool = True, model_id: str | None = None) -> str:
+    """Make the repository hold this store, in one commit, and return its URL."""
+    from huggingface_hub import HfApi
+
+    verify(folder)
+    api = HfApi()
+    failure = f"Pushing to {repo_id} failed"
+    with _hub_errors(failure):
+        url = api.create_repo(repo_id, private=private, exist_ok=True)
+        if private and not api.repo_info(url.repo_id).private:
+            raise UserError(
+                f"{url.repo_id} is public, and a store holds your sentences. Choose another repository, "
+                "or pass --public (private=False in Python)."
+            )
+
+    def upload(manifest: Manifest) -> None:
+        shared = replace(manifest, model_id=model_id or _public_name(manifest.model_id))
+        with _hub_errors(failure):
+            _commit(folder, shared, url.repo_id)
+
+    read_checked(folder, upload)
+    return str(url)
+
+
+def _commit(folder: Path, manifest: Manifest, repo_id: str) -> None:
+    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+
+    api = HfApi()
+    remote = set(api.list_repo_files(repo_id))
+    local = {file.name for file in manifest.files}
+    outdated = sorted(filter(DATA_FILE.fullmatch, remote - local))
+    additions: dict[str, Path | bytes] = {name: folder / name for name in sorted(local - remote)}
+    additions[MANIFEST] = manifest.to_json()
+    if _CARD not in remote or _CARD_MARK.encode() in Path(api.hf_hub_download(repo_id, _CARD)).read_bytes():
+        additions[_CARD] = _card(manifest, repo_id).encode()
+    api.create_commit(
+        repo_id,
+        [*(CommitOperationAdd(*item) for item in additions.items()), *map(CommitOperationDelete, outdated)],
+        commit_message=f"Upload a store of {manifest.pair_count:,} pairs",
+    )
+    if outdated:
+        logger.info("Earlier versions, with any pairs removed since, remain in the history of %s.", repo_id)
+
+
+def _public_name(model_id: str) -> str:
+    if _HUB_ID.fullmatch(model_id):
+        return model_id
+    name = Path(model_id).name
+    logger.warning(
+        "The store's model is not on the Hub, so it is named just %r there. If others can download it, "
+        "give its id with --model-id (model_id= in Python).",
+        name,
+    )
+    return name
+
+
+def _card(manifest: Manifest, repo_id: str) -> str:
+    from huggingface_hub import ModelCardData
+
+    task = manifest.task
+    languages = [re.split("[-_]", lang)[0].lower() for lang in (task.source_lang, task.target_lang)]
+    metadata = ModelCardData(
+        language=languages, library_name="hf-knn-diverse", tags=["translation", "knn-mt"]
+    )
+    return f"""---
+{metadata.to_yaml()}
+---
+{_CARD_MARK}
+
+# {repo_id}
+
+A datastore for kNN translation from `{task.source_lang}` to `{task.target_lang}` with `{manifest.model_id}`.
+It holds {manifest.pair_count:,} sentence pairs in full, and their {manifest.key_count:,} keys.
+
+```
+knn-diverse translate --store {repo_id} -n 20 < sentences.txt
+```
+
+```python
+from hf_knn_diverse import Datastore
+
+store = Datastore.from_pretrained("{repo_id}")
+```
+"""
+
+
+@contextmanager
+def _hub_errors(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # the client's errors share no base class
+        cause = re.sub(r"\s*\(Request ID.*?\)", "", " ".join(str(error).split("\n")[:3]))
+        raise UserError(
+            f"{failure}: {' '.join(cause.split()).rstrip('.')}. "
+            "Check the name, the connection and `hf auth login`."
+        ) from error

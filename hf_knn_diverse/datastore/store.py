@@ -1,0 +1,193 @@
+"""`Datastore`, the face of this package."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs
+from hf_knn_diverse.corpus.files import StrPath
+from hf_knn_diverse.datastore import folder, hub
+from hf_knn_diverse.datastore.building import build_store
+from hf_knn_diverse.datastore.calibration import Calibration
+from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.manifest import Manifest
+from hf_knn_diverse.datastore.neighbors import Neighbors
+from hf_knn_diverse.datastore.search import Searcher
+from hf_knn_diverse.datastore.updating import Change, add_pairs, remove_pairs
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.models.loading import load_model, same_model
+from hf_knn_diverse.models.task import Task
+
+
+class Datastore:
+    """Sentence pairs, and one searchable key per target token.
+
+    An instance shows the store as it was when opened or last changed through that instance.
+    Key ids and pair numbers are positions, so a removal changes them.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._open()
+
+    @classmethod
+    def build(
+        cls,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        pairs: Corpora,
+        path: StrPath,
+        *,
+        source_lang: str,
+        target_lang: str,
+        template: str | None = None,
+        key_layer: str = "ffn",
+        index: str | None = None,
+        overwrite: bool = False,
+    ) -> Datastore:
+        """Build a store from a dataset, pairs or files. `index` is a FAISS factory string.
+
+        An interrupted build resumes when called again. Under `accelerate launch`, every process must call it.
+        """
+        path = Path(path).expanduser().absolute()
+        task = Task.for_model(model, tokenizer, source_lang, target_lang, template)
+        build_store(model, tokenizer, pairs, path, task, key_layer, index, overwrite)
+        return cls(path)
+
+    @classmethod
+    def from_pretrained(cls, name: StrPath, revision: str | None = None) -> Datastore:
+        """Open a folder, or a Hub id such as `user/store`."""
+        return cls(hub.locate(name, revision))
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._contents.manifest
+
+    @property
+    def model_id(self) -> str:
+        return self.manifest.model_id
+
+    @property
+    def task(self) -> Task:
+        return self.manifest.task
+
+    @property
+    def key_layer(self) -> str:
+        return self.manifest.key_layer
+
+    @property
+    def pair_count(self) -> int:
+        return self.manifest.pair_count
+
+    @property
+    def key_count(self) -> int:
+        return self.manifest.key_count
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration.from_dict(self.manifest.calibration)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Tuned decoding settings, as given to `save_settings`."""
+        return dict(self.manifest.settings)
+
+    def check_model(self, model: PreTrainedModel) -> None:
+        if not same_model(model, self.manifest.fingerprint):
+            built_with, given = (name or "an unsaved model" for name in (self.model_id, model.name_or_path))
+            raise UserError(
+                f"The store {self.path} was built with {built_with}, and the weights of the given model "
+                f"({given}) differ. Use the store's model, or build a store with this one."
+            )
+
+    def search(self, queries: Tensor, k: int) -> Neighbors:
+        """The k nearest keys of each row, with exact squared L2 distances, on the device of the queries."""
+        return self._searcher(queries, k)
+
+    def pair_of(self, ids: Tensor) -> Tensor:
+        """The number of the pair that each key came from; -1 for the id -1."""
+        return self._contents.pair_of(ids)
+
+    def pairs(self, numbers: Iterable[int] | None = None) -> list[Pair]:
+        """The pairs with these numbers, or all of them, oldest first."""
+        return self._contents.pairs(range(self.pair_count) if numbers is None else numbers)
+
+    def targets_of(self, source: str) -> list[str]:
+        """The stored translations of exactly this source, newest first."""
+        return [target for _, target in reversed(self._contents.with_source(source.strip()))]
+
+    def tokens_after(self, ids: Tensor, n: int) -> Tensor:
+        """(ids, n): the value of each key and of the keys that follow it; -1 past the end of its pair."""
+        return self._contents.tokens_after(ids, n)
+
+    def add(
+        self,
+        pairs: Corpora,
+        replace: bool = False,
+        model: PreTrainedModel | None = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+    ) -> Change:
+        """Store the new ones among `pairs`. With `replace`, other translations of their sources are removed.
+
+        The store's model is loaded unless it is given with its tokenizer.
+        """
+        if (model is None) != (tokenizer is None):
+            raise UserError("Give both the model and its tokenizer, or neither.")
+        clean_pairs = self._read(pairs)
+        with self._editing() as stored:
+            if model is None:
+                model, tokenizer = load_model(self.model_id)
+            self.check_model(model)
+            extractor = KeyExtractor(model, tokenizer, self.task, self.key_layer)
+            return add_pairs(stored, clean_pairs, extractor, supersede=replace)
+
+    def remove(self, pairs: Corpora) -> Change:
+        """Delete these pairs from the results and from the files. Pairs that are not stored are ignored."""
+        clean_pairs = self._read(pairs)
+        with self._editing() as stored:
+            return remove_pairs(stored, clean_pairs)
+
+    def save_settings(self, settings: dict[str, Any]) -> None:
+        with self._editing() as stored:
+            folder.commit(
+                self.path, dataclasses.replace(stored.manifest, settings=json.loads(json.dumps(settings)))
+            )
+
+    def verify(self) -> None:
+        """Check every file against its hash, and name those that differ."""
+        folder.verify(self.path)
+
+    def save_pretrained(self, path: StrPath, overwrite: bool = False) -> None:
+        """Copy the store to another folder. Its own folder needs no saving."""
+        folder.copy(self.path, Path(path).expanduser().absolute(), overwrite)
+
+    def push_to_hub(self, repo_id: str, private: bool = True, model_id: str | None = None) -> str:
+        """Upload the store and return its URL. `model_id` names a model that was loaded from a folder."""
+        return hub.push(self.path, repo_id, private, model_id)
+
+    def __repr__(self) -> str:
+        return f"Datastore({str(self.path)!r}, pairs={self.pair_count}, keys={self.key_count})"
+
+    def _open(self) -> None:
+        self._contents = folder.read_checked(self.path, lambda manifest: Contents(self.path, manifest))
+        self._searcher = Searcher(self._contents)
+
+    def _read(self, pairs: Corpora) -> Iterator[Pair]:
+        return iter_pairs(pairs, self.task.source_lang, self.task.target_lang)
+
+    @contextmanager
+    def _editing(self) -> Iterator[Contents]:
+        """The store as the last writer left it, locked against other writers."""
+        with folder.editing(self.path):
+            self._open()
+            yield self._contents
+            self._open()

@@ -1,0 +1,114 @@
+"""Adding and removing pairs. Only the shards that change are rewritten."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from hf_knn_diverse.corpus import Pair
+from hf_knn_diverse.datastore import index as indexing
+from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
+from hf_knn_diverse.datastore.fitting import fit, with_codes, with_new_index
+from hf_knn_diverse.datastore.folder import commit
+from hf_knn_diverse.datastore.manifest import EXACT, Manifest, ShardEntry
+from hf_knn_diverse.datastore.shard import Shard, map_tensors, write_tensors
+from hf_knn_diverse.models.extraction import KeyExtractor
+
+_SMALL_SHARD_KEYS = 2**15
+
+
+@dataclass(frozen=True)
+class Change:
+    added: int = 0
+    removed: int = 0
+
+
+def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, supersede: bool) -> Change:
+    folder, manifest = stored.folder, stored.manifest
+    confirmed: set[Pair] = set()
+
+    def new_pairs() -> Iterator[Pair]:
+        for pair in pairs:
+            if pair not in stored.with_source(pair[0]):
+                yield pair
+            elif supersede:
+                confirmed.add(pair)
+
+    maker = ShardMaker(extractor)
+    added = write_shards(folder, new_pairs(), maker, lambda chunks: map(maker, chunks), recipe="added")
+    superseded: set[int] = set()
+    if supersede:
+        # Read back from the shards: a correction that was too long to store must not remove anything.
+        confirmed.update(pair for entry in added for pair in Shard.open(folder, entry.file).pairs())
+        for source in {source for source, _ in confirmed}:
+            superseded.update(n for pair, n in stored.with_source(source).items() if pair not in confirmed)
+    if not added and not superseded:
+        return Change()
+
+    kept = _shards_without(stored, superseded)
+    keys_until_refit = manifest.keys_until_refit - sum(entry.keys for entry in added)
+    manifest = replace(manifest, shards=(*kept, *added), keys_until_refit=keys_until_refit)
+    if keys_until_refit <= 0 or _lacks_index(manifest):
+        manifest = fit(folder, manifest, extractor)
+    elif manifest.index.file and indexing.has_faiss():
+        manifest = replace(
+            manifest, shards=(*kept, *with_codes(folder, added, indexing.read_trained(stored)))
+        )
+    commit(folder, _with_small_shards_joined(folder, manifest))
+    return Change(sum(entry.pairs for entry in added), len(superseded))
+
+
+def remove_pairs(stored: Contents, pairs: Iterable[Pair]) -> Change:
+    numbers = {number for pair in pairs if (number := stored.with_source(pair[0]).get(pair)) is not None}
+    if numbers:
+        manifest = replace(stored.manifest, shards=tuple(_shards_without(stored, numbers)))
+        if indexing.factory_for(manifest) == EXACT:
+            manifest = with_new_index(stored.folder, manifest)
+        keys_until_refit = min(manifest.keys_until_refit, manifest.key_count)
+        commit(stored.folder, replace(manifest, keys_until_refit=keys_until_refit))
+    return Change(removed=len(numbers))
+
+
+def _lacks_index(manifest: Manifest) -> bool:
+    """True once a store outgrows exact search, or comes from a machine without FAISS to one with it."""
+    if indexing.factory_for(manifest) == EXACT or manifest.index.file:
+        return False
+    return manifest.index.factory == EXACT or indexing.has_faiss()
+
+
+def _shards_without(stored: Contents, numbers: Iterable[int]) -> list[ShardEntry]:
+    folder, entries = stored.folder, dict(enumerate(stored.manifest.shards))
+    rows: defaultdict[int, list[int]] = defaultdict(list)
+    for position, row in map(stored.locate, numbers):
+        rows[position].append(row)
+    for position, removed_rows in rows.items():
+        old = entries.pop(position)
+        shard, kept_keys = stored.shards[position].without(removed_rows)
+        if len(shard.keys):
+            entries[position] = shard.write(folder)
+            if old.codes:
+                codes = {name: tensor[kept_keys] for name, tensor in map_tensors(folder, old.codes).items()}
+                entries[position] = replace(entries[position], codes=write_tensors(folder, "codes", codes))
+    return [entries[position] for position in sorted(entries)]
+
+
+def _with_small_shards_joined(folder: Path, manifest: Manifest) -> Manifest:
+    """The last shard absorbs small ones of its own size before it, so daily additions leave few files."""
+    shards = list(manifest.shards)
+    tail = [shards.pop()]
+    while (
+        shards
+        and shards[-1].keys < min(_SMALL_SHARD_KEYS, 2 * sum(entry.keys for entry in tail))
+        and bool(shards[-1].codes) == bool(tail[0].codes)
+    ):
+        tail.insert(0, shards.pop())
+    if len(tail) == 1:
+        return manifest
+    joined = Shard.join([Shard.open(folder, entry.file) for entry in tail]).write(folder)
+    if parts := [map_tensors(folder, entry.codes) for entry in tail if entry.codes]:
+        codes = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+        joined = replace(joined, codes=write_tensors(folder, "codes", codes))
+    return replace(manifest, shards=(*shards, joined))
