@@ -7,6 +7,7 @@ from hf_knn_diverse.corpus.candidates import (
     read_translations,
     write_translations,
 )
+from hf_knn_diverse.corpus.documents import FillReport, fill_document, is_document
 from hf_knn_diverse.corpus.entries import Pair, ReadOptions
 from hf_knn_diverse.corpus.files import open_output, read_lines
 from hf_knn_diverse.corpus.pairs import Corpora, iter_pairs, read_parallel
@@ -17,10 +18,13 @@ __all__ = [
     "PLACEHOLDER",
     "Candidate",
     "Corpora",
+    "FillReport",
     "OutputFormat",
     "Pair",
     "ReadOptions",
     "Translation",
+    "fill_document",
+    "is_document",
     "iter_pairs",
     "open_output",
     "placeholders_match",

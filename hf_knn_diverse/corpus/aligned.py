@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_knn_diverse.corpus.entries import Entry, Request
-from hf_knn_diverse.corpus.files import read_lines
+from hf_knn_diverse.corpus.files import format_suffix, read_lines
 from hf_knn_diverse.corpus.languages import require_languages, same_language
 from hf_knn_diverse.errors import UserError
 
@@ -19,7 +19,11 @@ def prefix_of(path: Path, request: Request) -> Path:
     """`train` for `train.en.gz`. Any other path stays as it is."""
     name = _NAME.fullmatch(path.name)
     if name and path.is_file() and any(same_language(name["language"], code) for code in request.languages):
-        return path.with_name(name["prefix"])
+        prefix = path.with_name(name["prefix"])
+        if (
+            format_suffix(path) != ".txt" or len(files_by_language(prefix)) > 1
+        ):  # `de-en.txt` alone is a table
+            return prefix
     return path
 
 

@@ -44,6 +44,16 @@ def find_columns(names: Sequence[str], request: Request, where: object) -> tuple
     return next(filter(None, (_positions(labels, roles, where) for roles in _ROLES)), None)
 
 
+def looks_like_header(cells: Sequence[str], request: Request) -> bool:
+    """Whether a row names languages or roles, though perhaps not the ones that were asked for."""
+    languages = [primary_language(language_of(cell) or "") for cell in cells]
+    return (
+        any(primary_language(code) in languages for code in request.languages)
+        or all(language in LANGUAGE_FACTS for language in languages)
+        or any({normalize(cell) for cell in cells} == set(roles) for roles in _ROLES)
+    )
+
+
 def numbered_columns(request: Request) -> tuple[int, int] | None:
     """The positions that --columns gives as numbers."""
     match request.options.column_names:

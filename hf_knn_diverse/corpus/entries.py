@@ -16,6 +16,7 @@ class Skipped(enum.Enum):
     FUZZY = "fuzzy or awaiting review"
     LOCKED = "marked as not to be translated"
     OTHER_LANGUAGE = "in other languages"
+    SYSTEM_DEPENDENT = "system-dependent, which only the PO file gives"
 
 
 Entry = Pair | Skipped

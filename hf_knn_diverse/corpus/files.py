@@ -20,6 +20,8 @@ from hf_knn_diverse.errors import UserError
 
 StrPath = str | PathLike[str]
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+PO_SUFFIXES = (".po", ".pot")
+XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
 
 
 def format_suffix(path: StrPath | None) -> str:
@@ -91,7 +93,10 @@ def _check_line(line: str, number: int, name: str) -> None:
 
 def parse_json(line: str, name: str, number: int) -> Any:
     try:
-        return json.loads(line)
+        value = json.loads(line)
+        if "\\ud" in line.lower():
+            json.dumps(value, ensure_ascii=False).encode()  # JSON lets half an emoji through
+        return value
     except (ValueError, RecursionError) as error:
         raise UserError(
             f"{name}: line {number:,} is not JSON ({getattr(error, 'msg', error)}). "

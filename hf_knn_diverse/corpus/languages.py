@@ -48,3 +48,12 @@ def require_languages(request: Request, available: Collection[str], where: objec
         f"{where} does not hold both {request.source_lang} and {request.target_lang}. Its languages are: "
         f"{', '.join(sorted(available)) or 'none'}. Choose from them with --source-lang and --target-lang."
     )
+
+
+def check_declared(declared: str | None, expected: str | None, where: object) -> None:
+    """Refuse to translate a document with a model for another language. Regions may differ."""
+    if declared and expected and primary_language(declared) != primary_language(expected):
+        raise UserError(
+            f"{where} declares the language {declared} where this translation has {expected}. "
+            "Use a store or a model for its languages, or correct the file."
+        )

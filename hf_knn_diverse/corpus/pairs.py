@@ -12,7 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from hf_knn_diverse.corpus.aligned import files_by_language, prefix_of, read_aligned
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS, Entry, Pair, ReadOptions, Request, Skipped
-from hf_knn_diverse.corpus.files import JSON_LINES_SUFFIXES, StrPath, format_suffix
+from hf_knn_diverse.corpus.files import (
+    JSON_LINES_SUFFIXES,
+    PO_SUFFIXES,
+    XLIFF_SUFFIXES,
+    StrPath,
+    format_suffix,
+)
 from hf_knn_diverse.corpus.languages import normalize
 from hf_knn_diverse.corpus.limits import check_segment
 from hf_knn_diverse.errors import UserError
@@ -27,8 +33,14 @@ Corpora = StrPath | Iterable[Any]
 
 # Named, not imported, so that only the format in use loads its library.
 _READERS = {
+    ".tmx": "tmx:read_tmx",
+    **dict.fromkeys(XLIFF_SUFFIXES, "xliff:read_xliff"),
+    **dict.fromkeys(PO_SUFFIXES, "catalogs:read_po"),
+    **dict.fromkeys([".mo", ".gmo"], "catalogs:read_mo"),
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt"], "delimited:read_delimited"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "xlsx:read_xlsx"),
     ".parquet": "arrow:read_parquet",
-    **dict.fromkeys(JSON_LINES_SUFFIXES, "records:read_json_lines"),
+    **dict.fromkeys([*JSON_LINES_SUFFIXES, ".json"], "records:read_json_lines"),
 }
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -91,7 +103,12 @@ def _open(path: Path, name: StrPath, request: Request) -> Iterator[Entry]:
             f"{path} is in no known format. Its name must end in {', '.join(_READERS)}, or, "
             f"for aligned text, in .{request.source_lang} and .{request.target_lang}."
         )
-    if isinstance(name, str) and _HUB_ID.fullmatch(name) and suffix not in _READERS:
+    if (
+        isinstance(name, str)
+        and _HUB_ID.fullmatch(name)
+        and suffix not in _READERS
+        and not path.parent.exists()
+    ):
         return _reader("arrow:read_hub_dataset")(name, request)
     raise UserError(
         f"Found neither {path} nor {path}.{request.source_lang} and {path}.{request.target_lang}. "

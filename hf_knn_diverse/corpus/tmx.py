@@ -1,0 +1,30 @@
+"""TMX translation memories."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
+from hf_knn_diverse.corpus.languages import normalize, require_languages
+from hf_knn_diverse.corpus.markup import XML, Element, plain_text, stream_elements
+
+
+def read_tmx(path: Path, request: Request) -> Iterator[Entry]:
+    # A first pass, since only the whole file tells whether `en` has one meaning.
+    available = {code for unit in stream_elements(path, "tu") for code, _ in _variants(unit)}
+    source_lang, target_lang = require_languages(request, available - {""}, path)
+    for unit in stream_elements(path, "tu"):
+        variants = _variants(unit)
+        sources = [plain_text(segment) for code, segment in variants if code == source_lang]
+        targets = [plain_text(segment) for code, segment in variants if code == target_lang]
+        if sources and targets:
+            yield from ((sources[0], target) for target in targets)  # a unit may offer alternatives
+        else:
+            yield Skipped.OTHER_LANGUAGE if len(variants) > 1 else Skipped.UNTRANSLATED
+
+
+def _variants(unit: Element) -> list[tuple[str, Element | None]]:
+    """Each variant's language and segment. TMX 1.1 says `lang` for `xml:lang`."""
+    return [
+        (normalize(variant.get(XML + "lang") or variant.get("lang", "")), variant.find("{*}seg"))
+        for variant in unit.iterchildren("{*}tuv")
+    ]
