@@ -26,6 +26,7 @@ class Codec:
         self.pad_id: int = self.eos_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
         self.start_ids = self._start_ids(model)  # what the decoder holds before the first word
         self.end_ids = self._end_ids(model)
+        self.banned_ids = self._banned_ids(model)
         self._survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
 
     def stand_ins(self, *texts: str) -> StandIns:
@@ -96,6 +97,13 @@ class Codec:
             last_pieces = (pieces[-1] for pieces in self.target_pieces(_LINE_ENDS) if pieces)
             ids += [piece for piece in last_pieces if "\n" in self.decode([piece])]
         return [token for token in dict.fromkeys(ids) if token is not None]
+
+    def _banned_ids(self, model: PreTrainedModel) -> list[int]:
+        """Tokens that would vanish from the text, and those that the model's own settings forbid."""
+        config = model.generation_config
+        single_bad_words = [ids[0] for ids in config.bad_words_ids or () if len(ids) == 1]
+        ids = {*self.tokenizer.all_special_ids, *single_bad_words, *(config.suppress_tokens or ())}
+        return sorted(ids - set(self.end_ids))
 
 
 def with_languages(tokenizer: PreTrainedTokenizerBase, task: Task) -> PreTrainedTokenizerBase:

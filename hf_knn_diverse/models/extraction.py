@@ -105,7 +105,11 @@ class KeyExtractor:
         inputs = {"input_ids": ids[:, :-1]}  # padding on the right needs no mask in a causal decoder
         if self.codec.is_encoder_decoder:
             source_ids, source_mask = (tensor.to(device) for tensor in self.codec.pad(sources))
-            inputs = {"input_ids": source_ids, "attention_mask": source_mask, "decoder_input_ids": ids[:, :-1]}
+            inputs = {
+                "input_ids": source_ids,
+                "attention_mask": source_mask,
+                "decoder_input_ids": ids[:, :-1],
+            }
 
         found: list[Tensor] = []
 

@@ -5,6 +5,8 @@ import functools
 import torch
 from torch import Tensor, nn
 
+from hf_knn_diverse.settings import Precision
+
 _TYPICAL_ROWS = 256
 
 
@@ -31,3 +33,62 @@ class PackedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.bias, "none", [], "")
+
+
+class BFloat16Linear(PackedLinear):
+    """Multiplies in bfloat16. Everything between the linear layers stays in float32."""
+
+    @functools.cached_property
+    def packed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self.weight.bfloat16().contiguous(), _TYPICAL_ROWS)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs = torch.ops.mkldnn._linear_pointwise.default(
+            inputs.bfloat16(), self.packed, None, "none", [], ""
+        )
+        return outputs.float() if self.bias is None else outputs + self.bias
+
+
+class Int8Linear(PackedLinear):
+    """Multiplies in int8, with a scale for each output channel and for each row of the input."""
+
+    @functools.cached_property
+    def scales(self) -> Tensor:
+        return self.weight.abs().amax(1).clamp(min=1e-12) / 127
+
+    @functools.cached_property
+    def zero_points(self) -> Tensor:
+        return torch.zeros(len(self.weight), dtype=torch.long)
+
+    @functools.cached_property
+    def packed(self) -> Tensor:
+        quantized = (self.weight / self.scales[:, None]).round().to(torch.int8).contiguous()
+        return torch.ops.onednn.qlinear_prepack(quantized, [_TYPICAL_ROWS, quantized.shape[1]])
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        row_scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(127)
+        quantized = rows.div(row_scales).add_(128.5).to(torch.uint8)
+        outputs = torch.ops.onednn.qlinear_pointwise.default(
+            quantized,
+            1.0,
+            128,
+            self.packed,
+            self.scales,
+            self.zero_points,
+            None,
+            1.0,
+            0,
+            torch.float32,
+            "none",
+            [],
+            "",
+        ).mul_(row_scales)
+        return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
+
+
+LINEAR_LAYERS: dict[str, type[PackedLinear]] = {
+    Precision.FLOAT32: PackedLinear,
+    Precision.BFLOAT16: BFloat16Linear,
+    Precision.INT8: Int8Linear,
+}

@@ -1,0 +1,1 @@
+"""From neighbours to a distribution: perturbations, interpolation and the logits processor."""

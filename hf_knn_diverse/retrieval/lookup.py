@@ -1,0 +1,46 @@
+"""One step's access to the store, as a perturbation sees it."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from hf_knn_diverse.datastore.neighbors import Neighbors
+from hf_knn_diverse.retrieval.draws import Draws
+
+
+class Lookup:
+    """Every tensor here has one row per beam. Beams with the same prefix share their unperturbed search."""
+
+    def __init__(
+        self, search: Callable[[Tensor, int], Neighbors], k: int, queries: Tensor, rows: Tensor, draws: Draws
+    ) -> None:
+        self.k = k
+        self._search = search
+        self._distinct_queries = queries.float()
+        self._rows = rows
+        self._draws = draws
+        self._found: Neighbors | None = None
+
+    @property
+    def queries(self) -> Tensor:
+        """The decoder states, (beams, width)."""
+        return self._distinct_queries[self._rows]
+
+    def neighbors(self, k: int) -> Neighbors:
+        """The k nearest neighbours of the unperturbed queries."""
+        if self._found is None or self._found.ids.shape[1] < k:
+            self._found = self._search(self._distinct_queries, k)
+        return self._found.nearest(k).rows(self._rows)
+
+    def search(self, queries: Tensor) -> Neighbors:
+        """The `self.k` nearest neighbours of other queries."""
+        return self._search(queries, self.k)
+
+    def uniform(self, columns: int) -> Tensor:
+        """Seeded draws from [0, 1), (beams, columns)."""
+        return torch.from_numpy(self._draws.uniform(columns)).to(self._rows.device)
+
+    def normal(self, columns: int) -> Tensor:
+        """Seeded standard normal draws, (beams, columns)."""
+        return torch.from_numpy(self._draws.normal(columns)).to(self._rows.device)

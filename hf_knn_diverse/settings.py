@@ -1,0 +1,92 @@
+"""What a user can choose about retrieval and search. Every default is written here, and checked here."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hf_knn_diverse.errors import UserError
+
+if TYPE_CHECKING:
+    from hf_knn_diverse.retrieval.perturbations import Perturbation
+
+MOST_NEIGHBORS = 2_048
+MOST_CANDIDATES = 512
+
+
+class Search(enum.StrEnum):
+    SPREAD = "spread"
+    GROUPS = "groups"
+    BEAM = "beam"
+    SAMPLE = "sample"
+
+
+class Precision(enum.StrEnum):
+    FLOAT32 = "float32"
+    BFLOAT16 = "bfloat16"
+    INT8 = "int8"
+
+
+@dataclass(frozen=True)
+class Retrieval:
+    k: int = 32
+    weight: float | None = None  # None: the store's calibration sets it at each step
+    temperature: float | None = None  # the same
+    perturbation: Perturbation | None = None
+    uniquify: bool = False
+
+    def __post_init__(self) -> None:
+        _check_range("k", self.k, 1, MOST_NEIGHBORS)
+        _check_range("weight", self.weight, 0, 1)
+        if self.temperature is not None and not 0 < self.temperature < math.inf:
+            raise UserError(f"temperature must be above 0, not {self.temperature}.")
+        if self.perturbation is not None and not callable(self.perturbation):
+            raise UserError(f"perturbation must be one such as RandomizedKNN(2), not {self.perturbation!r}.")
+
+
+@dataclass(frozen=True)
+class Settings(Retrieval):
+    n: int = 1
+    search: str = Search.SPREAD
+    diversity: float = 0.5  # for spread
+    beams: int | None = None  # for all but sample; None: n
+    groups: int | None = None  # for groups; None: one per beam
+    diversity_penalty: float = 0.5  # for groups
+    top_p: float = 0.9  # for sample
+    seed: int | None = 0
+    keep_placeholders: bool = True
+    exact_matches: bool = True  # a source that is in the store gets its stored translation first
+    max_new_tokens: int | None = None  # None: follows the source's length
+    batch_size: int | None = None  # sentences; None: chosen from the device, beams and length
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.search not in set(Search):
+            raise UserError(f"search must be one of {', '.join(Search)}, not {self.search!r}.")
+        _check_range("n", self.n, 1, MOST_CANDIDATES)
+        _check_range("beams", self.beams, self.n, MOST_CANDIDATES)
+        _check_range("groups", self.groups, 1, self.beam_count)
+        if self.beam_count % self.group_count:
+            raise UserError(f"{self.beam_count} beams do not divide into {self.groups} equal groups.")
+        _check_range("diversity", self.diversity, 0, 1)
+        _check_range("diversity_penalty", self.diversity_penalty, 0)
+        _check_range("top_p", self.top_p, 0, 1)
+        _check_range("seed", self.seed, 0)
+        _check_range("max_new_tokens", self.max_new_tokens, 1)
+        _check_range("batch_size", self.batch_size, 1)
+
+    @property
+    def beam_count(self) -> int:
+        return self.beams or self.n
+
+    @property
+    def group_count(self) -> int:
+        return (self.groups or self.beam_count) if self.search == Search.GROUPS else 1
+
+
+def _check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:
+    if value is not None and not (least <= value <= most and math.isfinite(value)):
+        allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
+        raise UserError(f"{name} must be {allowed}, not {value}.")
