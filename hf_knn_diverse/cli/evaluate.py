@@ -81,7 +81,9 @@ def evaluate(
 
     answers = list(zip(*map(lines_of, references), strict=True))
     source_texts = lines_of(sources) if sources else [each.source for each in translations]
-    baseline_lists = baseline and [each.texts[:n] for each in read_translations(baseline, None, encoding)]
+    baseline_lists = None
+    if baseline:
+        baseline_lists = [each.texts[:n] for each in read_translations(baseline, encoding=encoding)]
     comet_scorer = pll_scorer = None
     if comet or comet_program or comet_model:
         comet_scorer = metrics.CometScorer(comet_program or metrics.CometScorer.program, comet_model)

@@ -117,7 +117,7 @@ def _from_json(line: str, name: str, number: int) -> Translation:
         ) from error
 
 
-def _json_candidate(item: object) -> Candidate:
+def _json_candidate(item: Any) -> Candidate:
     match item:
         case str(text):
             return Candidate(text, 0.0)

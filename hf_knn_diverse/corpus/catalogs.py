@@ -87,7 +87,7 @@ def parse_po(content: bytes, path: Path) -> pypo.pofile:
         poparser.parse_units(poparser.PoParseState(lines, catalog.create_unit), catalog)
     except (UnicodeError, LookupError) as error:
         raise UserError(
-            f"{path} is not in the charset {encoding}. Save it as UTF-8, and say so in its Content-Type header."
+            f"{path} is not in the charset {encoding}. Save it as UTF-8, and declare that in its header."
         ) from error
     except ValueError as error:
         raise UserError(

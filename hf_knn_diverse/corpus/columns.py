@@ -66,7 +66,7 @@ def missing_columns(names: Sequence[str], request: Request, where: object) -> Us
     wanted = " and ".join(request.options.column_names or request.languages)
     found = ", ".join(repr(name[:40]) for name in names[:20]) or "nothing"
     return UserError(
-        f"{where} has no columns named {wanted}; it starts with {found}. "
+        f"{where} has no columns named {wanted}. Found instead: {found}. "
         "Choose two by name or number with --columns SOURCE,TARGET, such as --columns 1,2."
     )
 

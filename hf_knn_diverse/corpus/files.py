@@ -58,7 +58,7 @@ def _unpack(file: BinaryIO, path: StrPath) -> BinaryIO:
 
 
 def read_lines(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding) -> Iterator[str]:
-    """The lines of a file or of stdin, blank ones included. Only LF and CRLF end a line."""
+    """The lines of a file or of stdin, blank ones too. A lone CR ends a line only in a file with no LF."""
     name = input_name(path)
     with open_bytes(path) as file:
         try:
@@ -68,7 +68,9 @@ def read_lines(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding) -
         try:
             for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS + 1), ""), 1):
                 _check_line(line, number, name)
-                yield line.removeprefix("\ufeff").rstrip("\r\n")
+                content = line.removeprefix("\ufeff").rstrip("\r\n")
+                has_no_lf = number == 1 and not line.endswith("\n")
+                yield from content.split("\r") if has_no_lf else [content]
         except UnicodeError as error:
             raise UserError(
                 f"{name} is not {encoding} text. Save it as UTF-8, or name its encoding, "
@@ -81,14 +83,14 @@ def read_lines(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding) -
 
 def _check_line(line: str, number: int, name: str) -> None:
     if "\0" in line:
-        raise UnicodeError  # UTF-16 can pass for UTF-8, with a NUL after each letter
+        raise UserError(
+            f"{name}: line {number:,} holds a NUL. Remove it, or pass --encoding utf-16 for a UTF-16 file."
+        )
     if len(line) > MAX_LINE_CHARACTERS:
         raise UserError(
             f"{name}: line {number:,} is over the limit of {MAX_LINE_CHARACTERS:,} characters. "
             "Put one segment on each line."
         )
-    if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
-        raise UserError(f"{name} ends its lines with CR alone. Save it with LF or CRLF line endings.")
 
 
 def parse_json(line: str, name: str, number: int) -> Any:

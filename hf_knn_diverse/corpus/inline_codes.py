@@ -76,7 +76,7 @@ def _pairing_key(code: Element) -> object:
 
 
 def _is_nested(tags: list[str]) -> bool:
-    awaited = []
+    awaited: list[str] = []
     for tag in tags:
         if tag.startswith("</"):
             if not awaited or awaited.pop() != tag:

@@ -50,6 +50,19 @@ def require_languages(request: Request, available: Collection[str], where: objec
     )
 
 
+def codes_to_read(request: Request, available: set[str], where: object) -> list[list[str]]:
+    """The codes of the source and the target, best first: a merged memory may say both `en` and `en-US`."""
+    chosen = require_languages(request, available, where)
+    others = [
+        [code for code in available - set(chosen) if same_language(code, wanted)]
+        for wanted in request.languages
+    ]
+    return [
+        [code, *more] if len(more) == 1 and others[0] != others[1] else [code]
+        for code, more in zip(chosen, others, strict=True)
+    ]
+
+
 def check_declared(declared: str | None, expected: str | None, where: object) -> None:
     """Refuse to translate a document with a model for another language. Regions may differ."""
     if declared and expected and primary_language(declared) != primary_language(expected):

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 from lxml import etree
 
 from hf_knn_diverse.corpus.files import open_bytes
 from hf_knn_diverse.errors import UserError
 
-Element = etree._Element
+Element: TypeAlias = etree._Element
 XML = "{http://www.w3.org/XML/1998/namespace}"
 
 # Nothing outside the file is read, and libxml2 bounds the growth of the file's own entities.
@@ -28,8 +29,8 @@ def xml_errors(path: Path) -> Iterator[None]:
         yield
     except etree.XMLSyntaxError as error:
         raise UserError(
-            f"{path} is not well-formed XML: {error.msg}. Correct that place or the declared encoding, "
-            "or export the file again. Entities from outside the file are never read."
+            f"{path} is not well-formed XML: {' '.join(error.msg.split())}. Correct that place or the "
+            "declared encoding, or export the file again. Outside entities are never read."
         ) from error
 
 

@@ -4,22 +4,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
-from hf_knn_diverse.corpus.languages import normalize, require_languages
+from hf_knn_diverse.corpus.languages import codes_to_read, normalize
 from hf_knn_diverse.corpus.markup import XML, Element, plain_text, stream_elements
 
 
 def read_tmx(path: Path, request: Request) -> Iterator[Entry]:
     # A first pass, since only the whole file tells whether `en` has one meaning.
     available = {code for unit in stream_elements(path, "tu") for code, _ in _variants(unit)}
-    source_lang, target_lang = require_languages(request, available - {""}, path)
+    source_codes, target_codes = codes_to_read(request, available - {""}, path)
     for unit in stream_elements(path, "tu"):
         variants = _variants(unit)
-        sources = [plain_text(segment) for code, segment in variants if code == source_lang]
-        targets = [plain_text(segment) for code, segment in variants if code == target_lang]
+        sources, targets = _texts(variants, source_codes), _texts(variants, target_codes)
         if sources and targets:
             yield from ((sources[0], target) for target in targets)  # a unit may offer alternatives
         else:
             yield Skipped.OTHER_LANGUAGE if len(variants) > 1 else Skipped.UNTRANSLATED
+
+
+def _texts(variants: list[tuple[str, Element | None]], codes: list[str]) -> list[str]:
+    """The texts in the first of these languages that the unit has."""
+    for wanted in codes:
+        if texts := [plain_text(segment) for code, segment in variants if code == wanted]:
+            return texts
+    return []
 
 
 def _variants(unit: Element) -> list[tuple[str, Element | None]]:

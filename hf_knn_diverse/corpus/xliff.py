@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
-from hf_knn_diverse.corpus.languages import normalize, require_languages
+from hf_knn_diverse.corpus.languages import codes_to_read, normalize
 from hf_knn_diverse.corpus.markup import Element, name_of, plain_text, stream_elements
 
 UNITS = ("trans-unit", "unit")  # of versions 1.2 and 2
@@ -43,12 +43,14 @@ class Segment:
 def read_xliff(path: Path, request: Request) -> Iterator[Entry]:
     # A first pass, since each `file` of XLIFF 1.2 has its own languages.
     available = {code for unit in stream_elements(path, *UNITS) for code in _languages(unit, request)}
-    wanted = require_languages(request, available, path)
+    source_codes, target_codes = codes_to_read(request, available, path)
     for unit in stream_elements(path, *UNITS):
-        languages = _languages(unit, request)
+        original, translated = _languages(unit, request)
+        forwards = original in source_codes and translated in target_codes
+        backwards = original in target_codes and translated in source_codes
         for segment in segments_of(unit):
             source, target = plain_text(segment.source), plain_text(segment.target)
-            if set(languages) != set(wanted):
+            if not (forwards or backwards):
                 yield Skipped.OTHER_LANGUAGE
             elif not source.strip():
                 yield Skipped.EMPTY
@@ -59,7 +61,7 @@ def read_xliff(path: Path, request: Request) -> Iterator[Entry]:
             elif segment.awaits_review:
                 yield Skipped.FUZZY
             else:
-                yield (source, target) if languages == wanted else (target, source)
+                yield (source, target) if forwards else (target, source)
 
 
 def language_declaration(unit: Element) -> tuple[Element, str, str]:
@@ -95,6 +97,5 @@ def marked_segments(parent: Element | None) -> dict[str, Element]:
 def _languages(unit: Element, request: Request) -> tuple[str, str]:
     """A language that the file leaves out is taken to be the one asked for."""
     element, source, target = language_declaration(unit)
-    return normalize(element.get(source) or request.source_lang), normalize(
-        element.get(target) or request.target_lang
-    )
+    original = element.get(source) or request.source_lang
+    return normalize(original), normalize(element.get(target) or request.target_lang)

@@ -13,6 +13,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel, P
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics.fluency import PLL_MODEL
 
+_Row = tuple[int, list[int], int]  # the index of a text, its token ids, the position to mask
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 _BERT_LAYOUT = ("bert", "roberta", "xlm-roberta")
 
@@ -65,8 +66,8 @@ class PllScorer:
                     bar.update(len(owners))
         return [total / count if count else math.nan for total, count in zip(sums, counts, strict=True)]
 
-    def _masked_rows(self, texts: list[str]) -> dict[int, list[tuple[int, list[int], int]]]:
-        """(text, token ids, position to mask), by length. Past the model's limit, a text is cut up."""
+    def _masked_rows(self, texts: list[str]) -> dict[int, list[_Row]]:
+        """A row for each token, grouped by length. Past the model's limit, a text is cut up."""
         windows = self.tokenizer(
             texts,
             truncation=True,
@@ -75,7 +76,7 @@ class PllScorer:
             return_special_tokens_mask=True,
             split_special_tokens=True,  # "[MASK]" in a candidate is text
         )
-        rows = defaultdict(list)
+        rows: dict[int, list[_Row]] = defaultdict(list)
         for owner, ids, special in zip(
             windows["overflow_to_sample_mapping"],
             windows["input_ids"],

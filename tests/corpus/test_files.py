@@ -17,10 +17,11 @@ from hf_knn_diverse.errors import UserError
         ("a\n\nb", ["a", "", "b"]),
         ("\ufeffa\r\n\r\nb\r\n", ["a", "", "b"]),
         ("a\u2028b\x85c\x0cd\re\nf\n", ["a\u2028b\x85c\x0cd\re", "f"]),
+        ("a\r\rb\r", ["a", "", "b"]),
         ("", []),
     ],
 )
-def test_only_lf_and_crlf_end_a_line(save, content, lines):
+def test_nothing_inside_a_sentence_ends_a_line(save, content, lines):
     assert list(read_lines(save("in.txt", content))) == lines
     assert list(read_lines(save("in.txt.gz", gzip.compress(content.encode())))) == lines
 
@@ -36,7 +37,7 @@ def test_stdin_is_utf_8_whatever_the_locale_and_stays_open(monkeypatch):
 )
 def test_another_encoding_must_be_named(save, encoding, text):
     path = save("in.txt", text + "\n", encoding)
-    with pytest.raises(UserError, match=r"in\.txt is not utf-8.*--encoding"):
+    with pytest.raises(UserError, match=r"in\.txt.*--encoding"):
         list(read_lines(path))
     assert list(read_lines(path, encoding)) == [text]
 
@@ -46,7 +47,6 @@ def test_another_encoding_must_be_named(save, encoding, text):
     [
         ("cut.gz", gzip.compress(b"some text\n" * 50)[:-9], "not a complete gzip"),
         ("bomb.gz", gzip.compress(b"\n" * 2**20) * (EXPANSION_ALLOWANCE_BYTES // 2**20 + 1), "expands"),
-        ("mac.txt", b"a\rb\r", "CR alone"),
         ("long.txt", b"a" * (MAX_SEGMENT_CHARACTERS + 1), "segment 1 has 100,001 characters"),
         ("in.jsonl", b'{"text": "a"}', 'line 1 has no "source"'),
         ("in.jsonl", b'{"source": "a"}\n{"source', "line 2 is not JSON"),

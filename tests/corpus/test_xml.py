@@ -30,6 +30,11 @@ def test_tmx_is_read_in_its_declared_encoding(read, save, encoding):
     assert read(save("a.tmx", content.replace("xml:lang", "lang"), encoding)) == [("a", "ä"), ("b", "ö")]
 
 
+def test_a_merged_memory_may_mix_a_language_with_one_of_its_regions(read, save):
+    path = save("a.tmx", tmx({"en-US": "no", "en": "a", "de": "A"}, {"en-US": "b", "de-DE": "B"}))
+    assert read(path) == [("a", "A"), ("b", "B")]
+
+
 def test_regions_that_differ_anywhere_in_the_file_must_be_chosen(read, save):
     path = save("a.tmx", tmx({"en-US": "color", "de": "Farbe"}, {"en-GB": "colour", "de": "Farbe"}))
     with pytest.raises(UserError, match="en-gb or en-us"):
