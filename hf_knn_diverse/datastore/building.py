@@ -1,6 +1,5 @@
 """Building a new store."""
 
-from collections.abc import Sized
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -35,12 +34,12 @@ def build_store(
             return
         pairs = iter_pairs(corpora, task.source_lang, task.target_lang)
         width = extractor.extract([("a", "a")]).keys.shape[1]
-        if factory not in (None, EXACT):
+        if factory and factory != EXACT:
             indexing.new_index(factory, width)  # refuses a bad string before the long part
         model_fingerprint = fingerprint(model)
         recipe = repr((model_fingerprint, model.dtype, len(tokenizer), task, key_layer))
         with creating(path, overwrite) as folder:
-            shards = write_shards(folder, pairs, maker, map_maker, recipe, _length(corpora))
+            shards = write_shards(folder, pairs, maker, map_maker, recipe)
             if not shards:
                 raise UserError("There are no pairs to store. Give at least one that fits the model.")
             index = IndexEntry(factory, automatic=False) if factory else IndexEntry()
@@ -54,10 +53,3 @@ def name_of(model: PreTrainedModel) -> str:
     """Its Hub id, or its folder in a form that works from any directory."""
     name = model.name_or_path
     return str(Path(name).resolve()) if name and Path(name).is_dir() else name
-
-
-def _length(corpora: Corpora) -> int | None:
-    """The number of pairs, where it is known without reading them."""
-    if not isinstance(corpora, Sized) or isinstance(corpora, str | dict):
-        return None
-    return None if isinstance(next(iter(corpora), None), str | Path) else len(corpora)

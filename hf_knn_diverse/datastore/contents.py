@@ -20,7 +20,7 @@ class Contents:
         self.folder = folder
         self.manifest = manifest
         self.shards = [Shard.open(folder, entry.file) for entry in manifest.shards]
-        self.codes = [map_tensors(folder, entry.codes) for entry in manifest.shards if entry.codes]
+        self.codes = [map_tensors(folder, entry.codes) if entry.codes else None for entry in manifest.shards]
         self.trained_index = (folder / manifest.index.file.name).read_bytes() if manifest.index.file else None
         for shard, entry in zip(self.shards, manifest.shards, strict=True):
             if (len(shard.lengths), *shard.keys.shape) != (entry.pairs, entry.keys, manifest.width):

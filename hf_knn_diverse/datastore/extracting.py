@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections import Counter, deque
+import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
@@ -49,41 +50,43 @@ def write_shards(
     maker: ShardMaker,
     map_maker: Callable[[Iterable[list[Pair]]], Iterator[Extraction]],
     recipe: str,
-    total: int | None = None,
 ) -> list[ShardEntry]:
     """Shards are named after their pairs and the `recipe` of their keys, so an earlier run's are reused."""
-    entries: dict[str, ShardEntry | None] = {}
-    sizes: dict[str, int] = {}
-    waiting: deque[str] = deque()
+    sizes: dict[str, int] = {}  # pairs per shard, in order
+    entries: dict[str, ShardEntry] = {}
     unknown: Counter[str] = Counter()
-    done = 0
-
-    def finish(stem: str, entry: ShardEntry | None) -> None:
-        nonlocal done
-        entries[stem] = entry
-        done += sizes[stem]
-        bar.update(done - bar.n)
-
-    def unfinished_chunks() -> Iterator[list[Pair]]:
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        # All input is read first, so that a bad last line fails in seconds and progress has a total.
         for chunk in _chunks(_distinct(pairs)):
-            stem = "shard-" + hashlib.sha256(json.dumps([recipe, chunk]).encode()).hexdigest()[:16]
+            line = json.dumps(chunk).encode() + b"\n"
+            stem = "shard-" + hashlib.sha256(recipe.encode() + line).hexdigest()[:16]
             sizes[stem] = len(chunk)
             if file := find_file(folder, stem):
-                finish(stem, Shard.open(folder, file).entry(file))
+                entries[stem] = Shard.open(folder, file).entry(file)
             else:
-                waiting.append(stem)
-                yield chunk
+                spool.write(line)
+        spool.seek(0)
 
-    with tqdm(desc="Extracting keys", total=total, unit=" pairs", disable=None, leave=False) as bar:
-        maker.progress = bar.update
-        for extraction in map_maker(unfinished_chunks()):
-            stem, shard = waiting.popleft(), extraction.shard
-            finish(stem, shard.write(folder, stem) if len(shard.keys) else None)
-            unknown += extraction.unknown_characters
+        pending = [stem for stem in sizes if stem not in entries]
+        done = sum(sizes[stem] for stem in entries)
+        if done:
+            logger.info("Reusing the keys of %s pairs from an earlier run.", f"{done:,}")
+        with progress_bar("Extracting keys", "pairs", sum(sizes.values()), done) as bar:
+            maker.progress = bar.update
+            chunks = (list(map(tuple, json.loads(line))) for line in spool)
+            for stem, extraction in zip(pending, map_maker(chunks), strict=True):
+                if len(extraction.shard.keys):
+                    entries[stem] = extraction.shard.write(folder, stem)
+                unknown += extraction.unknown_characters
+                done += sizes[stem]
+                bar.update(done - bar.n)  # the other processes' share
 
-    written = [entry for stem in sizes if (entry := entries[stem])]
-    _report(done - sum(entry.pairs for entry in written), unknown)
-    return written
+    _report(done - sum(entry.pairs for entry in entries.values()), unknown)
+    return [entries[stem] for stem in sizes if stem in entries]
+
+
+def progress_bar(description: str, unit: str, total: int, done: int = 0) -> tqdm:
+    return tqdm(desc=description, unit=f" {unit}", total=total, initial=done, delay=1, disable=None)
 
 
 def _distinct(pairs: Iterable[Pair]) -> Iterator[Pair]:

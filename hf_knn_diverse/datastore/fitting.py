@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.calibration import CALIBRATION_PAIRS, calibrate
 from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.extracting import progress_bar
 from hf_knn_diverse.datastore.folder import write_file
 from hf_knn_diverse.datastore.manifest import EXACT, IndexEntry, Manifest, ShardEntry
 from hf_knn_diverse.datastore.search import Searcher
@@ -43,11 +43,12 @@ def with_new_index(folder: Path, manifest: Manifest) -> Manifest:
 def with_codes(folder: Path, shards: list[ShardEntry], index: indexing.Index) -> list[ShardEntry]:
     if not indexing.has_codes(index):
         return shards
-    keys = tqdm(_keys(folder, shards), "Indexing", len(shards), leave=False, disable=None, unit=" shards")
-    return [
-        replace(shard, codes=write_tensors(folder, "codes", indexing.encode(index, shard_keys)))
-        for shard, shard_keys in zip(shards, keys, strict=True)
-    ]
+    coded = []
+    with progress_bar("Indexing", "keys", sum(shard.keys for shard in shards)) as bar:
+        for shard, keys in zip(shards, _keys(folder, shards), strict=True):
+            coded.append(replace(shard, codes=write_tensors(folder, "codes", indexing.encode(index, keys))))
+            bar.update(shard.keys)
+    return coded
 
 
 def _keys(folder: Path, shards: list[ShardEntry]) -> Iterator[Tensor]:

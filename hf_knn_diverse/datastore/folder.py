@@ -83,7 +83,7 @@ def creating(path: Path, overwrite: bool) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         try:
-            check_free(path, overwrite)  # another writer may have finished in the meantime
+            check_free(path, overwrite and folder == path)  # another build may have finished meanwhile
             yield folder
         except BaseException:
             if any(folder.glob("shard-*")):

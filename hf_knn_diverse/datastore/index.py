@@ -7,6 +7,7 @@ rewrites no more than the shards it touches, and a removed pair leaves no code b
 import importlib.util
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from hf_knn_diverse.errors import UserError
 Index = Any  # a faiss.Index; FAISS is imported only where it is used
 
 EXACT_KEYS = 10_000
-PROBES = 8
+_PROBES = 6
+_PROBES_OF_OWN_INDEX = 32
+_SCANNED_PER_NEIGHBOR = 8
 _REDUCED_WIDTH = 256
 _TRAINING_KEYS_PER_LIST = 40
 _MIN_TRAINING_KEYS = 20_000
@@ -30,6 +33,10 @@ _BLOCK_KEYS = 16_384
 
 def has_faiss() -> bool:
     return importlib.util.find_spec("faiss") is not None
+
+
+def faiss_gpu_count() -> int:
+    return importlib.import_module("faiss").get_num_gpus() if has_faiss() else 0
 
 
 def choose_factory(key_count: int, width: int) -> str:
@@ -44,15 +51,12 @@ def list_count(key_count: int) -> int:
 
 
 def new_index(factory: str, width: int) -> Index:
+    if not has_faiss():
+        raise UserError(f"The index {factory!r} needs FAISS. Run: pip install faiss-cpu")
     import faiss
 
-    try:
+    with _refusal(f"make the index {factory!r} for keys of width {width}"):
         return faiss.index_factory(width, factory)
-    except RuntimeError as error:
-        raise UserError(
-            f"FAISS cannot make the index {factory!r} for keys of width {width}: {_cause(error)}. "
-            "Give a factory string such as IVF1024,PQ64, or none."
-        ) from error
 
 
 def train(index: Index, shard_keys: Iterable[Tensor], key_count: int) -> Index:
@@ -60,7 +64,7 @@ def train(index: Index, shard_keys: Iterable[Tensor], key_count: int) -> Index:
     if index.is_trained:
         return index
     wanted = _MIN_TRAINING_KEYS
-    if ivf := _ivf_of(index):
+    if ivf := ivf_of(index):
         wanted = max(wanted, _TRAINING_KEYS_PER_LIST * ivf.nlist)
         ivf.cp.min_points_per_centroid = 1  # or FAISS warns on stderr, out of the logger's reach
     generator = torch.Generator().manual_seed(0)
@@ -68,13 +72,8 @@ def train(index: Index, shard_keys: Iterable[Tensor], key_count: int) -> Index:
         keys[torch.randperm(len(keys), generator=generator)[: math.ceil(len(keys) * wanted / key_count)]]
         for keys in shard_keys
     ]
-    try:
+    with _refusal(f"train this index on {key_count:,} keys"):
         index.train(torch.cat(sample).float().numpy())
-    except RuntimeError as error:
-        raise UserError(
-            f"FAISS cannot train this index on {key_count:,} keys: {_cause(error)}. "
-            "Choose a smaller index, or none."
-        ) from error
     return index
 
 
@@ -91,7 +90,7 @@ def has_codes(index: Index) -> bool:
 def encode(index: Index, keys: Tensor) -> dict[str, Tensor]:
     """Each key's inverted list (keys,) and its code (keys, bytes)."""
     encoded = np.concatenate([index.sa_encode(block) for block in _blocks([keys])])
-    list_bytes = _ivf_of(index).coarse_code_size()  # a little-endian number before each code
+    list_bytes = ivf_of(index).coarse_code_size()  # a little-endian number before each code
     lists = encoded[:, :list_bytes] @ 256 ** np.arange(list_bytes)
     return {"lists": torch.tensor(lists).int(), "codes": torch.tensor(encoded[:, list_bytes:]).contiguous()}
 
@@ -127,14 +126,21 @@ def open_index(contents: Contents) -> Index:
         index = read_trained(contents)
     else:
         index = train_on(contents, new_index(manifest.index.factory, manifest.width))
-    if ivf := _ivf_of(index):
-        ivf.nprobe = PROBES
-    if contents.codes:
-        map_inverted_lists(ivf, contents.codes)
-        index.ntotal = ivf.ntotal
+    if has_codes(index):
+        stored = zip(contents.codes, contents.shards, strict=True)
+        map_inverted_lists(ivf_of(index), [codes or encode(index, shard.keys) for codes, shard in stored])
+        index.ntotal = manifest.key_count
     else:
         fill(index, contents)
     return index
+
+
+def search_parameters(ivf: Index, k: int, automatic: bool) -> Any:
+    """Where the lists are short for this k, more of them are probed."""
+    import faiss
+
+    enough = math.ceil(_SCANNED_PER_NEIGHBOR * k * ivf.nlist / ivf.ntotal)
+    return faiss.SearchParametersIVF(nprobe=max(_PROBES if automatic else _PROBES_OF_OWN_INDEX, enough))
 
 
 def train_on(contents: Contents, index: Index) -> Index:
@@ -142,8 +148,9 @@ def train_on(contents: Contents, index: Index) -> Index:
 
 
 def fill(index: Index, contents: Contents) -> None:
-    for block in _blocks(shard.keys for shard in contents.shards):
-        index.add(block)
+    with _refusal("add the keys to this index"):
+        for block in _blocks(shard.keys for shard in contents.shards):
+            index.add(block)
 
 
 def factory_for(manifest: Manifest) -> str:
@@ -154,7 +161,7 @@ def factory_for(manifest: Manifest) -> str:
     )
 
 
-def _ivf_of(index: Index) -> Any:
+def ivf_of(index: Index) -> Any:
     import faiss
 
     ivf = faiss.try_extract_index_ivf(index)
@@ -163,6 +170,14 @@ def _ivf_of(index: Index) -> Any:
 
 def _blocks(shard_keys: Iterable[Tensor]) -> Iterator[np.ndarray]:
     return (block.float().numpy() for keys in shard_keys for block in keys.split(_BLOCK_KEYS))
+
+
+@contextmanager
+def _refusal(action: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise UserError(f"FAISS cannot {action}: {_cause(error)}. Choose another index, or none.") from error
 
 
 def _cause(error: RuntimeError) -> str:

@@ -74,7 +74,9 @@ class Shard:
 
 
 def hash_source(source: str) -> int:
-    return int.from_bytes(hashlib.sha256(source.encode()).digest()[:8], "little", signed=True)
+    return int.from_bytes(
+        hashlib.sha256(source.encode(errors="surrogatepass")).digest()[:8], "little", signed=True
+    )
 
 
 def write_tensors(folder: Path, stem: str, tensors: dict[str, Tensor]) -> File:

@@ -1,5 +1,6 @@
 """Adding and removing pairs. Only the shards that change are rewritten."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from hf_knn_diverse.datastore.folder import commit
 from hf_knn_diverse.datastore.manifest import EXACT, Manifest, ShardEntry
 from hf_knn_diverse.datastore.shard import Shard, map_tensors, write_tensors
 from hf_knn_diverse.models.extraction import KeyExtractor
+
+logger = logging.getLogger(__name__)
 
 _SMALL_SHARD_KEYS = 2**15
 
@@ -62,7 +65,10 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
 
 
 def remove_pairs(stored: Contents, pairs: Iterable[Pair]) -> Change:
-    numbers = {number for pair in pairs if (number := stored.with_source(pair[0]).get(pair)) is not None}
+    found = {pair: stored.with_source(pair[0]).get(pair) for pair in pairs}
+    numbers = [number for number in found.values() if number is not None]
+    if missing := [pair for pair, number in found.items() if number is None]:
+        logger.warning("Pairs that are not in the store: %s, such as %r.", f"{len(missing):,}", missing[0])
     if numbers:
         manifest = replace(stored.manifest, shards=tuple(_shards_without(stored, numbers)))
         if indexing.factory_for(manifest) == EXACT:

@@ -1,0 +1,130 @@
+"""Three ways to find nearest keys. Each reports exact squared distances to the stored keys."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hf_knn_diverse.datastore import index as indexing
+from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.linear import PackedLinear, can_pack
+
+# From finite float32 queries and k to distances and ids, each (queries, at least k), in any order.
+# An id of -1 marks a place that stayed empty.
+Finder = Callable[[Tensor, int], tuple[Tensor, Tensor]]
+
+_SCORES_PER_BLOCK = {"cpu": 2**21, "cuda": 2**27}
+_KEYS_PER_BLOCK = 2**18
+_QUERIES_PER_SEARCH = 64  # beyond this, FAISS's look-up tables outgrow the cache
+_KEYS_PER_RERANK = 1_024
+_MIN_CANDIDATES = 32
+_GPU_PROBES = 32
+_GPU_MAX_K = 2_048
+
+
+class ExactFinder:
+    """Compares each query with every key, in torch, on any device."""
+
+    def __init__(self, contents: Contents, device: torch.device) -> None:
+        manifest = contents.manifest
+        self.keys = torch.empty(manifest.key_count, manifest.width, dtype=torch.float16, device=device)
+        for start, shard in zip(contents.first_keys, contents.shards, strict=False):
+            self.keys[start : start + len(shard.keys)] = shard.keys
+        self.scorers = [_scorer(block, len(self.keys)) for block in self.keys.split(_KEYS_PER_BLOCK)]
+
+    def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        floats_per_query = max(min(len(self.keys), _KEYS_PER_BLOCK), k * self.keys.shape[1])
+        rows = _SCORES_PER_BLOCK[queries.device.type] // floats_per_query + 1
+        with torch.autocast(queries.device.type, enabled=False):
+            distances, ids = zip(*(self._find(block, k) for block in queries.split(rows)), strict=True)
+        return torch.cat(distances), torch.cat(ids)
+
+    def _find(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        scores = queries.new_full((len(queries), k), torch.inf)
+        ids = torch.full_like(scores, -1, dtype=torch.long)
+        for block, scorer in enumerate(self.scorers):
+            all_scores = scorer(queries)
+            best_scores, best = all_scores.topk(min(k, all_scores.shape[1]), largest=False, sorted=False)
+            scores, kept = torch.cat([scores, best_scores], 1).topk(k, largest=False, sorted=False)
+            ids = torch.cat([ids, block * _KEYS_PER_BLOCK + best], 1).gather(1, kept)
+        differences = torch.embedding(self.keys, ids.clamp(min=0)).float().sub_(queries[:, None])
+        return differences.square_().sum(-1), ids
+
+
+def _scorer(keys: Tensor, key_count: int) -> Callable[[Tensor], Tensor]:
+    """|key|² - 2 key·query: it ranks keys like the distance, but cancels too many digits to replace it."""
+    wide = keys.float()
+    norms = wide.square().sum(1)
+    if key_count <= indexing.EXACT_KEYS and can_pack(wide):
+        return PackedLinear(-2 * wide, norms)
+    return lambda queries: torch.addmm(norms, queries, keys.float().T, alpha=-2)
+
+
+class IndexFinder:
+    """Takes candidates from the store's FAISS index, and measures them against the memory-mapped keys."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.index = indexing.open_index(contents)
+        self.ivf = indexing.ivf_of(self.index)
+        self.automatic = contents.manifest.index.automatic
+        self.first_keys = contents.first_keys.tolist()
+        self.shard_keys = [shard.keys.numpy() for shard in contents.shards]
+
+    def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
+        parameters = self.ivf and indexing.search_parameters(self.ivf, k, self.automatic)
+        search = partial(self.index.search, k=k, params=parameters)
+        ids = np.concatenate([search(rows[block])[1] for block in _slices(len(rows), _QUERIES_PER_SEARCH)])
+        blocks = _slices(len(rows), _KEYS_PER_RERANK // k + 1)
+        distances = np.concatenate([self._distances(rows[block], ids[block]) for block in blocks])
+        return torch.from_numpy(distances), torch.from_numpy(ids)
+
+    def _distances(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        import faiss
+
+        order = ids.argsort(axis=None)
+        keys = self._gather(ids.ravel()[order].clip(min=0)).float().numpy()
+        query_rows, key_rows = np.arange(ids.size) // ids.shape[1], np.empty_like(order)
+        key_rows[order] = np.arange(ids.size)
+        distances = np.empty(ids.shape, np.float32)
+        arrays = (queries, query_rows, keys, key_rows, distances)
+        faiss.pairwise_indexed_L2sqr(self.index.d, ids.size, *map(faiss.swig_ptr, arrays))
+        return distances
+
+    def _gather(self, sorted_ids: np.ndarray) -> Tensor:
+        keys = np.empty((len(sorted_ids), self.index.d), np.float16)
+        bounds = sorted_ids.searchsorted(self.first_keys)
+        for shard in np.flatnonzero(bounds[1:] > bounds[:-1]).tolist():
+            here = slice(bounds[shard], bounds[shard + 1])
+            rows = sorted_ids[here] - self.first_keys[shard]
+            self.shard_keys[shard].take(rows, 0, keys[here], "clip")  # the default mode copies twice
+        return torch.from_numpy(keys)
+
+
+class FaissGpuFinder:
+    """Inverted lists of the keys themselves, split over GPUs. FAISS cannot move the CPU's index there."""
+
+    def __init__(self, contents: Contents, gpus: list[int]) -> None:
+        import faiss
+
+        manifest = contents.manifest
+        index = indexing.new_index(f"IVF{indexing.list_count(manifest.key_count)},SQfp16", manifest.width)
+        index.by_residual = False  # so that a code is the stored key, and a distance is exact
+        index.nprobe = _GPU_PROBES
+        options = faiss.GpuMultipleClonerOptions()
+        options.shard = True
+        self.index = faiss.index_cpu_to_gpus_list(indexing.train_on(contents, index), options, gpus)
+        indexing.fill(self.index, contents)
+
+    def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        if k > _GPU_MAX_K:
+            raise UserError(f"faiss-gpu finds at most {_GPU_MAX_K:,} neighbours, not {k:,}. Lower k.")
+        distances, ids = self.index.search(queries.cpu().numpy(), k)
+        return torch.from_numpy(distances).to(queries.device), torch.from_numpy(ids).to(queries.device)
+
+
+def _slices(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]
