@@ -16,8 +16,6 @@ from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from hf_knn_diverse.errors import UserError
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -101,9 +99,9 @@ class _Team(Generic[Item, Result]):
 
 
 def _state() -> Any:
+    import torch
     from accelerate import PartialState
+    from accelerate.utils import parse_flag_from_env
 
-    state = PartialState()
-    if state.num_processes != process_count():
-        raise UserError("The launched processes are not connected. On CPUs, set ACCELERATE_USE_CPU=true.")
-    return state
+    # Unless told to use CPUs, accelerate leaves processes without a GPU unconnected.
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not torch.accelerator.is_available())

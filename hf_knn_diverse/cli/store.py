@@ -62,7 +62,7 @@ def build(
     from hf_knn_diverse.models.loading import load_model
     from hf_knn_diverse.models.task import Task
 
-    loaded, tokenizer = load_model(model, process_device() or device)
+    loaded, tokenizer = load_model(model, device or process_device())
     task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
     build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite)
     if is_main_process():
