@@ -1,13 +1,12 @@
 """Time DP, MBR and PLL against their plain loops, and check that the results agree.
 
-    python benchmarks/metrics.py DATA [--only dp mbr pll]
+    OMP_NUM_THREADS=1 python benchmarks/metrics.py DATA [--only dp mbr pll]
 
 DATA holds koran/test.de. Each list is a reference with random word edits, so its texts overlap as real
-candidates do.
+candidates do. Times are CPU seconds, which other load on the machine disturbs least.
 """
 
 import argparse
-import os
 import random
 import time
 from collections.abc import Callable
@@ -36,9 +35,9 @@ def edited_lists(references: list[str]) -> list[list[str]]:
 
 
 def timed(label: str, function: Callable[[], Result]) -> tuple[Result, float]:
-    start = time.perf_counter()
+    start = time.process_time()
     result = function()
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     print(f"  {label}: {seconds:.2f} s", flush=True)
     return result, seconds
 
@@ -55,7 +54,6 @@ def time_dp(references: list[str]) -> None:
     print(f"DP, {len(lists)} lists of {CANDIDATES}")
     plain = timed("double loop", lambda: [mean(100 - bleu.corpus_score(a, [b]).score for a, b in pairs)])
     compare(lambda: [metrics.dp(lists)], plain)
-    timed("every metric but PLL and COMET", lambda: metrics.evaluate_candidates(lists, references))
 
 
 def time_mbr(references: list[str]) -> None:
@@ -71,7 +69,8 @@ def time_mbr(references: list[str]) -> None:
 def time_pll(references: list[str]) -> None:
     from hf_knn_diverse.metrics.masked_lm import PllScorer
 
-    texts, scorer = references[:6], PllScorer.from_pretrained(device="cpu")
+    texts = [text for text in references if len(text.split()) == 10][:5]  # the plain loop is slow
+    scorer = PllScorer.from_pretrained(device="cpu")
     print(f"PLL, {len(texts)} texts of {sum(len(scorer.tokenizer.tokenize(text)) for text in texts)} tokens")
     scorer(["Warm up."])
     plain = timed(
@@ -79,6 +78,7 @@ def time_pll(references: list[str]) -> None:
     )
     compare(lambda: scorer(texts), plain, "ours, fp32")
     half = PllScorer.from_pretrained(device="cpu", precision="bf16")
+    half(["Warm up."])
     compare(lambda: half(texts), plain, "ours, bf16")
 
 
@@ -98,6 +98,5 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", nargs="+", choices=benchmarks, default=list(benchmarks))
     arguments = parser.parse_args()
-    print(f"{os.cpu_count()} CPU cores")
     for name in arguments.only:
         benchmarks[name](list(read_lines(arguments.data / "koran/test.de")))

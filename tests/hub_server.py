@@ -1,6 +1,6 @@
 """A small Hub on 127.0.0.1, so that tests can push and pull with the real `huggingface_hub` client.
 
-    from tests.hub_server import hub  # the fixture; it points this process and its children at the server
+    from tests.hub_server import hub  # in a conftest.py; points this process and its children at the server
 
     def test_push(hub):
         store.push_to_hub("user/store")

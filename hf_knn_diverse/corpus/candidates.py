@@ -117,12 +117,12 @@ def _from_json(line: str, name: str, number: int) -> Translation:
         ) from error
 
 
-def _json_candidate(item: Any) -> Candidate:
+def _json_candidate(item: object) -> Candidate:
     match item:
         case str(text):
             return Candidate(text, 0.0)
         case {"text": str(text), **rest}:
-            score = rest.get("score", 0.0)
+            score: Any = rest.get("score", 0.0)
             return Candidate(text, -math.inf if score is None else float(score), bool(rest.get("truncated")))
     raise TypeError
 

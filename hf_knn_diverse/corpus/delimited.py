@@ -63,9 +63,8 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 def _is_bare_pairs(table: Table, request: Request) -> bool:
     """Source, tab, target and no header is a convention of its own."""
-    return _usual_width(table.head)[1] == 2 == len(table.head[0][1]) and not looks_like_header(
-        table.head[0][1], request
-    )
+    first = table.head[0][1] if table.head else []
+    return len(first) == 2 == _usual_width(table.head)[1] and not looks_like_header(first, request)
 
 
 def _rows(lines: Iterable[str], delimiter: str, quoted: bool) -> Iterator[Row]:
@@ -90,10 +89,12 @@ def _records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, str]]:
 
     while True:
         try:
-            next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True))
+            cells = next(csv.reader(feed(), delimiter=delimiter, skipinitialspace=True, strict=True))
         except StopIteration:
             return
         except csv.Error:
+            cells = []
+        if len(cells) < 2:  # malformed, or whole rows between two stray quotes
             unread.extendleft(reversed(taken[1:]))
             del taken[1:]
         yield taken[0][0], "\n".join(line for _, line in taken)

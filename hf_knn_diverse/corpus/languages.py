@@ -65,7 +65,8 @@ def codes_to_read(request: Request, available: set[str], where: object) -> list[
 
 def check_declared(declared: str | None, expected: str | None, where: object) -> None:
     """Refuse to translate a document with a model for another language. Regions may differ."""
-    if declared and expected and primary_language(declared) != primary_language(expected):
+    first, second = primary_language(declared or ""), primary_language(expected or "")
+    if len(first) == len(second) and first != second:  # `de` cannot be compared with NLLB's `deu`
         raise UserError(
             f"{where} declares the language {declared} where this translation has {expected}. "
             "Use a store or a model for its languages, or correct the file."

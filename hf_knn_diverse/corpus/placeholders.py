@@ -36,16 +36,16 @@ def placeholders_match(source: str, candidate: str) -> bool:
     return _signature(source) == _signature(candidate)
 
 
-def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[int, ...]]], bool]:
+def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[str, ...]]], bool]:
     """The placeholders, the arguments that printf gives each, and whether it mixes its two styles."""
     placeholders = Counter(_ARGUMENT_NUMBER.sub("", found) for found in PLACEHOLDER.findall(text))
-    arguments: Counter[tuple[str, tuple[int, ...]]] = Counter()
+    arguments: Counter[tuple[str, tuple[str, ...]]] = Counter()
     styles = set()
-    position = itertools.count(1)
+    position = map(str, itertools.count(1))
     for found in _PRINTF_PLACEHOLDER.findall(text):  # also those inside a tag's attributes
         if found in ("%%", "%m") or found.startswith("%("):
             continue  # these take no argument by position
-        numbers = [int(number) for number in _ARGUMENT_NUMBER.findall(found)]
+        numbers = _ARGUMENT_NUMBER.findall(found)
         styles.add(bool(numbers))
         # Each * takes an argument before the value does, but the value's number is written first.
         taken = numbers[1:] + numbers[:1] or itertools.islice(position, found.count("*") + 1)

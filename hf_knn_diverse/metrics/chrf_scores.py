@@ -6,7 +6,7 @@ import numpy as np
 
 from hf_knn_diverse.metrics.inputs import Lists, Texts, paired
 from hf_knn_diverse.metrics.measures import Measure, pooled, score
-from hf_knn_diverse.metrics.ngrams import ngram_totals, shared_ngrams
+from hf_knn_diverse.metrics.ngrams import count_ngrams, ngram_totals, shared_ngrams
 
 ORDER = 6
 BETA = 2
@@ -29,27 +29,44 @@ def worst_chrf(candidates: Texts, references: Texts) -> float:
 
 def mbr_chrf(texts: Sequence[str]) -> list[float]:
     """Each text's mean chrF against every text of the list, itself included. The highest is the consensus."""
-    return _formula(_pairwise_statistics(texts)).mean(axis=1).tolist() if texts else []
+    if not texts:
+        return []
+    characters = _without_spaces(texts)
+    totals = ngram_totals(characters, ORDER)
+    return _formula(_statistics(shared_ngrams(characters, ORDER), totals, totals)).mean(axis=1).tolist()
 
 
 def chrf_measures(candidates: Lists, references: Lists) -> dict[str, Measure]:
     picks = []
     for texts, answers in zip(candidates, references, strict=True):
-        n = len(texts)
-        statistics = _pairwise_statistics(texts + answers)[:n, n:]
-        statistics = statistics[np.arange(n), _formula(statistics).argmax(axis=1)]  # the kindest reference
+        statistics = _reference_statistics(texts, answers)
+        kindest_reference = _formula(statistics).argmax(axis=1)
+        statistics = statistics[np.arange(len(texts)), kindest_reference]
         scores = _formula(statistics)
         picks.append(statistics[[0, scores.argmax(), scores.argmin()]])
     names = ["chrf", "oracle_chrf", "worst_chrf"]
     return {name: pooled(rows, _formula) for name, rows in zip(names, np.stack(picks, axis=1), strict=True)}
 
 
-def _pairwise_statistics(texts: Sequence[str]) -> np.ndarray:
-    """(hypothesis, reference, order, 3): the n-grams that they share, and the n-grams of each."""
-    characters = ["".join(text.split()) for text in texts]
+def _reference_statistics(texts: list[str], references: list[str]) -> np.ndarray:
+    n, characters = len(texts), _without_spaces(texts + references)
+    shared = [
+        np.minimum(counts[:n, None], counts[n:]).sum(axis=-1) for counts in count_ngrams(characters, ORDER)
+    ]
     totals = ngram_totals(characters, ORDER)
-    hypothesis = totals[:, None] * (totals > 0)  # an order that the reference lacks costs nothing
-    return np.stack(np.broadcast_arrays(shared_ngrams(characters, ORDER), hypothesis, totals), axis=-1)
+    return _statistics(np.stack(shared, axis=-1), totals[:n], totals[n:])
+
+
+def _without_spaces(texts: Sequence[str]) -> list[str]:
+    return ["".join(text.split()) for text in texts]
+
+
+def _statistics(
+    shared: np.ndarray, hypothesis_totals: np.ndarray, reference_totals: np.ndarray
+) -> np.ndarray:
+    """(hypothesis, reference, order, 3): the n-grams that they share, and the n-grams of each."""
+    counted = hypothesis_totals[:, None] * (reference_totals > 0)  # an order that the reference lacks is free
+    return np.stack(np.broadcast_arrays(shared, counted, reference_totals), axis=-1)
 
 
 def _formula(statistics: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 import pytest
 
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from tests.hub_server import hub  # noqa: F401
 
 
 @pytest.fixture

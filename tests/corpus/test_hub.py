@@ -6,7 +6,6 @@ import pytest
 
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.errors import UserError
-from tests.hub_server import hub  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("hub")
 
@@ -18,8 +17,8 @@ def dataset(*pairs):
 @pytest.mark.parametrize(
     ("repo_type", "listed"), [("model", "user/thing"), ("dataset", "datasets/user/thing")]
 )
-def test_the_real_client_pushes_and_pulls_by_revision(request, tmp_path, repo_type, listed):
-    server, where = request.getfixturevalue("hub"), {"repo_id": "user/thing", "repo_type": repo_type}
+def test_the_real_client_pushes_and_pulls_by_revision(hub, tmp_path, repo_type, listed):
+    where = {"repo_id": "user/thing", "repo_type": repo_type}
     (tmp_path / "part").mkdir()
     (tmp_path / "part/keys.npy").write_bytes(b"\0old")
     (tmp_path / "README.md").write_text("---\nlicense: mit\n---\nHello")
@@ -30,8 +29,8 @@ def test_the_real_client_pushes_and_pulls_by_revision(request, tmp_path, repo_ty
     (tmp_path / "part/keys.npy").rename(tmp_path / "keys.npy")
     huggingface_hub.upload_folder(**where, folder_path=tmp_path, delete_patterns="*")
 
-    assert server.repos[listed].private
-    assert list(server.lfs_objects.values()) == [b"\0old"]
+    assert hub.repos[listed].private
+    assert list(hub.lfs_objects.values()) == [b"\0old"]
     assert not Path(huggingface_hub.snapshot_download(**where), "part").exists()
     assert Path(huggingface_hub.snapshot_download(**where, revision="v1"), "part/keys.npy").exists()
     old = huggingface_hub.hf_hub_download(**where, filename="part/keys.npy", revision=first.oid)

@@ -30,8 +30,9 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(read, save, name, cont
 
 
 @pytest.mark.parametrize(("name", "delimiter"), [("a.csv", ","), ("a.csv", ";"), ("a.tsv", "\t")])
-def test_a_stray_quote_stays_text(read, save, name, delimiter):
-    pairs = [('"Open', "Offen"), ("next", "weiter"), ('"Yes" he said', '12" Rohr'), ("last", '"Ende')]
+@pytest.mark.parametrize("later", [('"Yes" he said', '12" Rohr'), ("pipe", 'Rohr 12"')])
+def test_a_stray_quote_stays_text(read, save, name, delimiter, later):
+    pairs = [('"Open', "Offen"), ("next", "weiter"), later, ("last", '"Ende')]
     assert read(save(name, "\n".join(map(delimiter.join, [("en", "de"), *pairs])))) == pairs
 
 
