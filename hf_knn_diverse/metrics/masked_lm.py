@@ -36,7 +36,11 @@ class PllScorer:
         if precision not in _DTYPES:
             raise UserError(f"Unknown precision {precision!r}. Choose from: {', '.join(_DTYPES)}.")
         try:
-            loaded = AutoModelForMaskedLM.from_pretrained(model, dtype=_DTYPES[precision])
+            loaded, info = AutoModelForMaskedLM.from_pretrained(
+                model, dtype=_DTYPES[precision], output_loading_info=True
+            )
+            if info["missing_keys"]:
+                raise ValueError("its head would be random")
         except ValueError as error:
             raise UserError(
                 f"{model} is not a masked language model. Use one such as {PLL_MODEL}."

@@ -6,6 +6,7 @@ import torch
 import transformers
 
 from hf_knn_diverse import metrics
+from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics.masked_lm import PllScorer
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "c", "##c"]
@@ -71,3 +72,9 @@ def test_lists_are_reduced_then_averaged(tmp_path, precision, tolerance):
     }
     scores = metrics.pll([["a", "b b"], ["", "c"], []], str(tmp_path), "cpu", precision)
     assert scores == pytest.approx(expected, abs=tolerance)
+
+
+def test_an_encoder_without_its_head_is_refused(tmp_path):
+    tiny_scorer().model.base_model.save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="not a masked language model"):
+        PllScorer.from_pretrained(str(tmp_path))
