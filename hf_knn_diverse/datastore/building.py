@@ -9,7 +9,7 @@ from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
 from hf_knn_diverse.datastore.fitting import fit
 from hf_knn_diverse.datastore.folder import commit, creating
-from hf_knn_diverse.datastore.manifest import EXACT, IndexEntry, Manifest
+from hf_knn_diverse.datastore.manifest import EXACT, MANIFEST, IndexEntry, Manifest
 from hf_knn_diverse.distributed import is_main_process, workers
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
@@ -37,8 +37,10 @@ def build_store(
         if factory and factory != EXACT:
             indexing.new_index(factory, width)  # refuses a bad string before the long part
         model_fingerprint = fingerprint(model)
-        recipe = repr((model_fingerprint, model.dtype, len(tokenizer), task, key_layer))
         with creating(path, overwrite) as folder:
+            # With the old manifest in the recipe, an overwrite can resume but never reuses the old keys.
+            replaced = [manifest.read_bytes() for manifest in folder.glob(MANIFEST)]
+            recipe = repr((model_fingerprint, model.dtype, len(tokenizer), task, key_layer, replaced))
             shards = write_shards(folder, pairs, maker, map_maker, recipe)
             if not shards:
                 raise UserError("There are no pairs to store. Give at least one that fits the model.")

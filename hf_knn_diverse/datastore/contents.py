@@ -9,12 +9,15 @@ import torch
 from torch import Tensor
 
 from hf_knn_diverse.corpus import Pair
+from hf_knn_diverse.datastore.key_rows import FileKeys, MappedKeys
 from hf_knn_diverse.datastore.manifest import Manifest, damaged
 from hf_knn_diverse.datastore.shard import Shard, hash_source, map_tensors
 
+MAPPED_KEY_BYTES = 1_500_000_000
+
 
 class Contents:
-    """Maps every file at once, so that later changes to the folder cannot reach it."""
+    """Opens every file at once, so that later changes to the folder cannot reach it."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         self.folder = folder
@@ -27,6 +30,13 @@ class Contents:
                 raise damaged(folder / entry.file.name, "does not hold what the manifest says")
         self.first_keys = np.cumsum([0, *(entry.keys for entry in manifest.shards)])
         self.first_pairs = np.cumsum([0, *(entry.pairs for entry in manifest.shards)])
+        self.read_keys: MappedKeys | FileKeys
+        if manifest.key_bytes <= MAPPED_KEY_BYTES:
+            keys = [shard.keys.numpy() for shard in self.shards]
+            self.read_keys = MappedKeys(keys, self.first_keys, manifest.width)
+        else:
+            paths = [folder / entry.file.name for entry in manifest.shards]
+            self.read_keys = FileKeys(paths, self.first_keys, manifest.width)
 
     @cached_property
     def values(self) -> Tensor:

@@ -121,9 +121,8 @@ def _report(too_long: int, unknown: Counter[str]) -> None:
             "Pairs left out as too long for the model: %s. Split them to keep them.", f"{too_long:,}"
         )
     if unknown:
-        commonest = ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(10))
         logger.warning(
-            "The tokenizer cannot represent %s characters, so translations will lack them: %s pairs.",
-            len(unknown),
-            commonest,
+            "Translations will lack characters that the tokenizer cannot represent. Pairs with each: %s%s.",
+            ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(10)),
+            f", and {len(unknown) - 10:,} rarer ones" if len(unknown) > 10 else "",
         )

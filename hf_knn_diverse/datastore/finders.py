@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -64,14 +65,13 @@ def _scorer(keys: Tensor, key_count: int) -> Callable[[Tensor], Tensor]:
 
 
 class IndexFinder:
-    """Takes candidates from the store's FAISS index, and measures them against the memory-mapped keys."""
+    """Takes candidates from the store's FAISS index, and measures them against the stored keys."""
 
     def __init__(self, contents: Contents) -> None:
         self.index = indexing.open_index(contents)
         self.ivf = indexing.ivf_of(self.index)
         self.automatic = contents.manifest.index.automatic
-        self.first_keys = contents.first_keys.tolist()
-        self.shard_keys = [shard.keys.numpy() for shard in contents.shards]
+        self.read_keys = contents.read_keys
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
@@ -85,23 +85,12 @@ class IndexFinder:
     def _distances(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
         import faiss
 
-        order = ids.argsort(axis=None)
-        keys = self._gather(ids.ravel()[order].clip(min=0)).float().numpy()
-        query_rows, key_rows = np.arange(ids.size) // ids.shape[1], np.empty_like(order)
-        key_rows[order] = np.arange(ids.size)
+        half_keys, key_rows = self.read_keys(ids.ravel().clip(min=0))
+        keys = torch.from_numpy(half_keys).float().numpy()  # numpy converts several times slower
         distances = np.empty(ids.shape, np.float32)
-        arrays = (queries, query_rows, keys, key_rows, distances)
-        faiss.pairwise_indexed_L2sqr(self.index.d, ids.size, *map(faiss.swig_ptr, arrays))
+        arrays = (queries, np.arange(ids.size) // ids.shape[1], keys, key_rows, distances)
+        cast(Any, faiss).pairwise_indexed_L2sqr(self.index.d, ids.size, *map(faiss.swig_ptr, arrays))
         return distances
-
-    def _gather(self, sorted_ids: np.ndarray) -> Tensor:
-        keys = np.empty((len(sorted_ids), self.index.d), np.float16)
-        bounds = sorted_ids.searchsorted(self.first_keys)
-        for shard in np.flatnonzero(bounds[1:] > bounds[:-1]).tolist():
-            here = slice(bounds[shard], bounds[shard + 1])
-            rows = sorted_ids[here] - self.first_keys[shard]
-            self.shard_keys[shard].take(rows, 0, keys[here], "clip")  # the default mode copies twice
-        return torch.from_numpy(keys)
 
 
 class FaissGpuFinder:

@@ -140,7 +140,9 @@ def search_parameters(ivf: Index, k: int, automatic: bool) -> Any:
     import faiss
 
     enough = math.ceil(_SCANNED_PER_NEIGHBOR * k * ivf.nlist / ivf.ntotal)
-    return faiss.SearchParametersIVF(nprobe=max(_PROBES if automatic else _PROBES_OF_OWN_INDEX, enough))
+    parameters = faiss.SearchParametersIVF()
+    parameters.nprobe = max(_PROBES if automatic else _PROBES_OF_OWN_INDEX, enough)
+    return parameters
 
 
 def train_on(contents: Contents, index: Index) -> Index:

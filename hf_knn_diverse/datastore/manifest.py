@@ -63,6 +63,10 @@ class Manifest:
         return sum(shard.keys for shard in self.shards)
 
     @property
+    def key_bytes(self) -> int:
+        return 2 * self.key_count * self.width
+
+    @property
     def files(self) -> list[File]:
         files = [self.index.file, *(file for shard in self.shards for file in (shard.file, shard.codes))]
         return [file for file in files if file]

@@ -58,7 +58,7 @@ def choose_finder(contents: Contents, device: torch.device) -> tuple[Finder, tor
             own = [device.index] if process_count() > 1 else list(range(gpu_count))
             return FaissGpuFinder(contents, own), device
         free_bytes, _ = torch.cuda.mem_get_info(device)
-        if 2 * manifest.key_count * manifest.width <= _GPU_MEMORY_SHARE * free_bytes:
+        if manifest.key_bytes <= _GPU_MEMORY_SHARE * free_bytes:
             return ExactFinder(contents, device), device
         logger.warning("The store's keys are too many for %s, so they are searched on the CPU.", device)
     if not is_exact and indexing.has_faiss():

@@ -60,7 +60,7 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
         manifest = replace(
             manifest, shards=(*kept, *with_codes(folder, added, indexing.read_trained(stored)))
         )
-    commit(folder, _with_small_shards_joined(folder, manifest))
+    _commit(folder, _with_small_shards_joined(folder, manifest))
     return Change(sum(entry.pairs for entry in added), len(superseded))
 
 
@@ -70,12 +70,15 @@ def remove_pairs(stored: Contents, pairs: Iterable[Pair]) -> Change:
     if missing := [pair for pair, number in found.items() if number is None]:
         logger.warning("Pairs that are not in the store: %s, such as %r.", f"{len(missing):,}", missing[0])
     if numbers:
-        manifest = replace(stored.manifest, shards=tuple(_shards_without(stored, numbers)))
-        if indexing.factory_for(manifest) == EXACT:
-            manifest = with_new_index(stored.folder, manifest)
-        keys_until_refit = min(manifest.keys_until_refit, manifest.key_count)
-        commit(stored.folder, replace(manifest, keys_until_refit=keys_until_refit))
+        _commit(stored.folder, replace(stored.manifest, shards=tuple(_shards_without(stored, numbers))))
     return Change(removed=len(numbers))
+
+
+def _commit(folder: Path, manifest: Manifest) -> None:
+    """A store that has shrunk may go back to exact search, and is refitted when it doubles from there."""
+    if indexing.factory_for(manifest) == EXACT:
+        manifest = with_new_index(folder, manifest)
+    commit(folder, replace(manifest, keys_until_refit=min(manifest.keys_until_refit, manifest.key_count)))
 
 
 def _lacks_index(manifest: Manifest) -> bool:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -98,6 +100,13 @@ def test_the_assembled_index_equals_one_that_faiss_filled(tmp_path, factory):
         theirs.add(keys.float().numpy())
     np.testing.assert_allclose(ours.search(QUERIES.numpy(), 9)[0], theirs.search(QUERIES.numpy(), 9)[0], 1e-5)
     assert recall(store, KEYS[:1_000], QUERIES) > 0.8
+
+
+def test_a_huge_store_reads_the_same_keys_from_its_files_even_once_deleted(indexed, tmp_path, monkeypatch):
+    monkeypatch.setattr("hf_knn_diverse.datastore.contents.MAPPED_KEY_BYTES", 0)
+    store = Datastore(shutil.copytree(indexed.path, tmp_path / "store"))
+    shutil.rmtree(store.path)
+    assert torch.equal(store.search(QUERIES, 64).distances, indexed.search(QUERIES, 64).distances)
 
 
 def test_a_store_opens_without_faiss(indexed, monkeypatch, caplog):

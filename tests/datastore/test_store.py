@@ -100,6 +100,12 @@ def test_a_store_is_replaced_only_when_asked(store):
     assert_holds(build(store.path, PAIRS, overwrite=True), PAIRS)
 
 
+def test_overwriting_extracts_the_keys_again(store, small_shards, caplog):
+    caplog.set_level(logging.INFO)
+    assert_holds(build(store.path, random_pairs(40), overwrite=True), random_pairs(40))
+    assert "Reusing" not in caplog.text
+
+
 @pytest.mark.parametrize("name", ["", "notes.txt"])
 def test_other_files_are_never_replaced(tmp_path, name):
     (tmp_path / "notes.txt").write_text("mine")
