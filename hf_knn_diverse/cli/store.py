@@ -77,6 +77,7 @@ def info(store: Store, as_json: Json = False, revision: Revision = None) -> None
     if as_json:
         print(json.dumps(summary, ensure_ascii=False))
         return
+    del summary["calibration"]
     for name, value in summary.items():
         shown = f"{value:,}" if isinstance(value, int) else json.dumps(value, ensure_ascii=False).strip('"')
         print(f"{name:<12} {shown}")

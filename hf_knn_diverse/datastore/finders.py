@@ -1,7 +1,6 @@
 """Three ways to find nearest keys. Each reports exact squared distances to the stored keys."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -75,9 +74,10 @@ class IndexFinder:
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
-        parameters = self.ivf and indexing.search_parameters(self.ivf, k, self.automatic)
-        search = partial(self.index.search, k=k, params=parameters)
-        ids = np.concatenate([search(rows[block])[1] for block in _slices(len(rows), _QUERIES_PER_SEARCH)])
+        if self.ivf:
+            self.ivf.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
+        blocks = _slices(len(rows), _QUERIES_PER_SEARCH)
+        ids = np.concatenate([self.index.search(rows[block], k)[1] for block in blocks])
         blocks = _slices(len(rows), _KEYS_PER_RERANK // k + 1)
         distances = np.concatenate([self._distances(rows[block], ids[block]) for block in blocks])
         return torch.from_numpy(distances), torch.from_numpy(ids)

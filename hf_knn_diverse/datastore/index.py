@@ -135,14 +135,10 @@ def open_index(contents: Contents) -> Index:
     return index
 
 
-def search_parameters(ivf: Index, k: int, automatic: bool) -> Any:
+def probe_count(ivf: Index, k: int, automatic: bool) -> int:
     """Where the lists are short for this k, more of them are probed."""
-    import faiss
-
     enough = math.ceil(_SCANNED_PER_NEIGHBOR * k * ivf.nlist / ivf.ntotal)
-    parameters = faiss.SearchParametersIVF()
-    parameters.nprobe = max(_PROBES if automatic else _PROBES_OF_OWN_INDEX, enough)
-    return parameters
+    return max(_PROBES if automatic else _PROBES_OF_OWN_INDEX, enough)
 
 
 def train_on(contents: Contents, index: Index) -> Index:

@@ -90,7 +90,15 @@ def test_a_wrong_shape_or_k_is_refused(exact, queries, k):
 
 @pytest.mark.parametrize(
     "factory",
-    ["PCAR32,IVF300,PQ16x4fsr", "IVF8,PQ16x4fs", "IVF8,PQ8x5np", "IVF300,SQ8", "IVF8,Flat", "HNSW8"],
+    [
+        "PCAR32,IVF300,PQ16x4fsr",
+        "IVF8,PQ16x4fs",
+        "IVF8,PQ8x5np",
+        "IVF300,SQ8",
+        "IVF8,PQ16x4fs,RFlat",
+        "IVF8,Flat",
+        "HNSW8",
+    ],
 )
 def test_the_assembled_index_equals_one_that_faiss_filled(tmp_path, factory):
     store = store_of_keys(tmp_path, KEYS[:1_000], factory)
