@@ -1,0 +1,1 @@
+"""The `hf-editor` command: argument parsing and printing only."""

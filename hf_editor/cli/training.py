@@ -1,0 +1,101 @@
+"""`hf-editor train` and `hf-editor distill`."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from hf_editor import training
+from hf_editor.cli.options import BatchSize, Device, Tokenize
+from hf_editor.training.settings import Architecture, Precision, Preset, RecipeName, TrainingSettings
+from hf_editor.translator import DraftKind
+from hf_knn_diverse.cli.options import (
+    Columns,
+    Corpora,
+    Encoding,
+    Overwrite,
+    SourceLang,
+    Split,
+    Subset,
+    TargetLang,
+)
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.errors import UserError
+
+
+def train(
+    context: typer.Context,
+    corpora: Corpora,
+    valid: Annotated[
+        str, Option(metavar="CORPUS", help="A few hundred other pairs, to choose a checkpoint.")
+    ],
+    source_lang: SourceLang,
+    target_lang: TargetLang,
+    output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
+    preset: Annotated[Preset, Option(help="Sets every option below that is not given.")] = "small",
+    architecture: Annotated[Architecture | None, Option(help="EDITOR, or one of its baselines.")] = None,
+    recipe: Annotated[RecipeName | None, Option(help="The heads, oracle and roll-in.")] = None,
+    draft: Annotated[DraftKind | None, Option(help="The drafts to train on. Default: lexicon.")] = None,
+    max_steps: Annotated[int | None, Option(help="The length of the schedule.")] = None,
+    max_minutes: Annotated[float | None, Option(help="Fit the schedule to this time instead.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    vocab_size: Annotated[int | None, Option(help="Subwords for both languages together.")] = None,
+    width: Annotated[int | None, Option(help="Of the layers: a multiple of 64.")] = None,
+    layers: Annotated[int | None, Option(help="In the encoder, and in the decoder.")] = None,
+    dropout: Annotated[float | None, Option(help="Raise it if dev BLEU falls over many epochs.")] = None,
+    max_pair_tokens: Annotated[int | None, Option(help="Leave out longer pairs. Default: 256.")] = None,
+    min_correlation: Annotated[float | None, Option(help="Of a lexicon entry.")] = None,
+    min_share: Annotated[float | None, Option(help="Of a source token's pairs that hold its entry.")] = None,
+    batch_tokens: Annotated[int | None, Option(help="In one step, over all processes.")] = None,
+    accumulation: Annotated[int | None, Option(help="Split each step into parts, to save memory.")] = None,
+    optimizer: Annotated[Literal["muon", "adam"] | None, Option(help="For the layers' matrices.")] = None,
+    schedule: Annotated[Literal["linear", "inverse-sqrt"] | None, Option(help="The rate's decay.")] = None,
+    learning_rate: Annotated[float | None, Option(help="AdamW's, at its peak.")] = None,
+    warmup_steps: Annotated[int | None, Option(help="Until the peak.")] = None,
+    weight_decay: Annotated[float | None, Option(help="Of matrices.")] = None,
+    precision: Annotated[Precision | None, Option(help="Default: bf16 where the hardware has it.")] = None,
+    eval_steps: Annotated[int | None, Option(help="Between dev scores and checkpoints.")] = None,
+    tokenize: Tokenize = None,
+    log_with: Annotated[list[str] | None, Option(help="An accelerate tracker, such as tensorboard.")] = None,
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    valid_split: Annotated[str | None, Option(help="The split of the --valid dataset.")] = None,
+    subset: Subset = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a tokenizer and a model. The same command resumes a run that was stopped."""
+    if max_steps is not None and max_minutes is not None:
+        raise UserError("Give --max-steps or --max-minutes, not both.")
+    given = {field.name: context.params[field.name] for field in fields(TrainingSettings)}
+    settings = TrainingSettings.from_preset(
+        preset, **{name: each for name, each in given.items() if each is not None}
+    )
+    pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
+    dev = iter_pairs(valid, source_lang, target_lang, ReadOptions(encoding, columns, valid_split, subset))
+    training.train(pairs, dev, output, settings, overwrite, log_with or ())
+
+
+def distill(
+    corpora: Corpora,
+    teacher: Annotated[str, Option(help="The folder or Hub id of a transformers encoder-decoder.")],
+    source_lang: SourceLang,
+    target_lang: TargetLang,
+    output: Annotated[Path, Option("--output", "-o", help="The .jsonl corpus to write.")],
+    beams: Annotated[int, Option(min=1, help="Of the teacher's search.")] = 4,
+    batch_size: BatchSize = 32,
+    template: Annotated[str | None, Option(help="The teacher's input, with {source} in it.")] = None,
+    device: Device = None,
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    subset: Subset = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Replace a corpus's targets with a teacher's translations. The same command resumes."""
+    pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
+    training.distill(
+        pairs, teacher, output, source_lang, target_lang, beams, batch_size, template, device, overwrite
+    )

@@ -1,0 +1,126 @@
+"""Decoding: rounds of reposition, placeholders and tokens, until a round changes nothing."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import GenerationMixin
+from transformers.utils import ModelOutput
+
+from .layers_editor import Decoder
+from .recipe_editor import Recipe
+from .sequences_editor import PAD, Origin, Sequences
+
+MIN_LENGTH_LIMIT = 10
+
+
+class Step(NamedTuple):
+    """A sequence, without BOS and EOS, and how the round before it made it."""
+
+    ids: list[int]
+    parents: list[int]  # each token's index in the step before, or -1 if it is new
+
+
+@dataclass
+class EditorGenerateOutput(ModelOutput):
+    sequences: Tensor | None = None  # (batch, length): BOS, tokens, EOS, padding
+    rounds: Tensor | None = None  # (batch,): those that changed the sequence
+    sequences_scores: Tensor | None = None  # (batch,): the mean log-probability of the last reposition
+    history: list[list[Step]] | None = None  # for each sentence, the draft and then each changed sequence
+
+
+class EditorGenerationMixin(GenerationMixin):
+    @torch.no_grad()
+    def generate(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        draft_ids: Tensor | None = None,
+        draft_origins: Tensor | None = None,
+        *,
+        hard_constraints: bool = False,
+        eos_penalty: float | None = None,
+        max_rounds: int | None = None,
+        max_length: int | None = None,
+        max_new_tokens: int | None = None,
+        return_dict_in_generate: bool = False,
+        num_beams: int = 1,
+        labels: Tensor | None = None,
+        synced_gpus: bool = False,
+    ) -> Tensor | EditorGenerateOutput:
+        """Edit each draft into a translation. Without `draft_ids`, editing starts from nothing.
+
+        With `hard_constraints`, the constraints in the draft are never deleted or split.
+        `eos_penalty` and `max_rounds` default to the config's. Nothing is inserted past `max_length`
+        (with BOS and EOS) or `max_new_tokens` (without), nor past the config's `max_length_ratio`.
+        `num_beams`, `labels` and `synced_gpus` are here because `Seq2SeqTrainer` passes them.
+        """
+        if num_beams != 1 or synced_gpus:
+            raise ValueError("EDITOR has neither beam search nor sharded decoding: leave out those options.")
+        config = self.config
+        eos_penalty = config.eos_penalty if eos_penalty is None else eos_penalty
+        max_rounds = config.max_rounds if max_rounds is None else max_rounds
+        decoder, sequences, source_lengths = self.start(input_ids, attention_mask, draft_ids, draft_origins)
+        limits = np.ceil(source_lengths * config.max_length_ratio).astype(int)
+        limits += sequences.is_term.sum(1)
+        limits = limits.clip(MIN_LENGTH_LIMIT, config.max_tokens) + 2
+        limits = limits.clip(max=max_length if max_new_tokens is None else max_new_tokens + 2)
+
+        history = [[Step(ids[1:-1], [-1] * (len(ids) - 2))] for ids in sequences.tolist()]
+        scores = np.zeros(len(history), np.float32)
+        active = np.arange(len(history))
+        for _ in range(max_rounds):
+            sequences, parents, scores[active] = edit_once(
+                self.heads, decoder, sequences, limits[active], eos_penalty, hard_constraints
+            )
+            steps = zip(active, sequences.tolist(), parents.tolist(), strict=True)
+            going = np.array([_record(history[row], ids, places) for row, ids, places in steps])
+            if not going.any():
+                break
+            decoder, sequences, active = decoder[going], sequences[going], active[going]
+
+        rows = [torch.tensor([config.bos_token_id, *steps[-1].ids, config.eos_token_id]) for steps in history]
+        output = pad_sequence(rows, batch_first=True, padding_value=PAD).to(input_ids.device)
+        if not return_dict_in_generate:
+            return output
+        rounds = torch.tensor([len(steps) - 1 for steps in history])
+        return EditorGenerateOutput(output, rounds, torch.from_numpy(scores), history)
+
+
+def edit_once(
+    heads: Recipe,
+    decoder: Decoder,
+    sequences: Sequences,
+    limits: np.ndarray,
+    eos_penalty: float,
+    hard_constraints: bool,
+) -> tuple[Sequences, np.ndarray, np.ndarray]:
+    """One round. Returns the new sequences, each token's old position (0 if new), and each row's score."""
+    positions, log_probs, edited, states = heads.reposition(decoder, sequences, hard_constraints)
+    scores = (log_probs * sequences.is_text).sum(1) / (sequences.lengths - 2).clip(min=1)
+    # Old positions in place of origins go through the same edits, which shows where each token went.
+    traced = Sequences(sequences.ids, sequences.slots).reposition(positions)
+
+    open_gaps = edited.is_gap & ~(hard_constraints & (edited.origins[:, 1:] == Origin.TERM_TAIL))
+    counts = heads.placeholders(states, eos_penalty) * open_gaps
+    room = (limits - edited.lengths).clip(min=0)[:, None]
+    counts = np.diff(counts.cumsum(1).clip(max=room), prepend=0)
+
+    rows = counts.any(1)
+    if rows.any():
+        opened = edited.insert(counts)
+        tokens = heads.tokens(decoder[rows], opened[rows])
+        edited, traced = opened.fill(tokens), traced.insert(counts).fill(tokens)
+    return edited, traced.origins, scores
+
+
+def _record(steps: list[Step], framed_ids: list[int], old_positions: list[int]) -> bool:
+    """Add a round's result to a sentence's history. False once it has settled or come full circle."""
+    ids = framed_ids[1:-1]
+    is_new = all(step.ids != ids for step in steps)
+    if ids != steps[-1].ids:
+        steps.append(Step(ids, [position - 1 for position in old_positions[1 : len(ids) + 1]]))
+    return is_new

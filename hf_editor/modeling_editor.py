@@ -1,0 +1,80 @@
+"""EDITOR: a non-autoregressive translation model that edits a draft."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers import initialization as init
+from transformers.modeling_outputs import Seq2SeqLMOutput
+
+from .configuration_editor import EditorConfig
+from .generation_editor import EditorGenerationMixin
+from .layers_editor import Decoder, Transformer
+from .recipe_default_editor import DefaultRecipe
+from .recipe_paper_editor import PaperRecipe
+from .sequences_editor import PAD, Origin, Sequences
+
+
+class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
+    config_class = EditorConfig
+    base_model_prefix = "transformer"
+    _supports_sdpa = True
+    _tied_weights_keys = {"lm_head.weight": "transformer.tokens.weight"}  # noqa: RUF012
+
+    def __init__(self, config: EditorConfig) -> None:
+        super().__init__(config)
+        self.transformer = Transformer(config)
+        self.heads = PaperRecipe(config) if config.recipe == "paper" else DefaultRecipe(config)
+        self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, nn.Embedding):
+            init.normal_(module.weight, std=0.5 * self.config.d_model**-0.5)
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.transformer.tokens
+
+    def set_input_embeddings(self, embeddings: nn.Embedding) -> None:
+        self.transformer.tokens = embeddings
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        draft_ids: Tensor | None = None,
+        draft_origins: Tensor | None = None,
+        labels: Tensor | None = None,
+    ) -> Seq2SeqLMOutput:
+        """With `labels`, the training loss, whose noise follows torch's seed. Without, the draft's states."""
+        decoder, draft, _ = self.start(input_ids, attention_mask, draft_ids, draft_origins)
+        if labels is None:
+            return Seq2SeqLMOutput(decoder_hidden_states=(decoder(draft),))
+        self._check_length("target", labels)
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        reference = Sequences.from_tokens(labels.cpu().numpy())
+        return Seq2SeqLMOutput(loss=self.heads.loss(decoder, reference, draft, rng))
+
+    def start(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
+        draft_ids: Tensor | None,
+        draft_origins: Tensor | None,
+    ) -> tuple[Decoder, Sequences, np.ndarray]:
+        """Encode the sources. Returns their decoder, the drafts, and the sources' lengths."""
+        draft_ids = input_ids[:, :0] if draft_ids is None else draft_ids
+        self._check_length("source", input_ids)
+        self._check_length("draft", draft_ids)
+        mask = (input_ids != PAD if attention_mask is None else attention_mask > 0).cpu().numpy()
+        origins = Origin.TEXT if draft_origins is None else draft_origins.cpu().numpy()
+        draft = Sequences.from_tokens(draft_ids.cpu().numpy(), origins)
+        return self.transformer.encode(input_ids.cpu().numpy(), mask), draft, mask.sum(1)
+
+    def _check_length(self, name: str, ids: Tensor) -> None:
+        if ids.shape[1] > self.config.max_tokens:
+            raise ValueError(
+                f"A {name} of {ids.shape[1]:,} tokens is over the limit of {self.config.max_tokens:,}. "
+                "Split the text into sentences."
+            )

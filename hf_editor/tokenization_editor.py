@@ -1,0 +1,195 @@
+"""A subword tokenizer that also makes each source's draft."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import BatchEncoding, TokenizersBackend
+
+from .sequences_editor import EOS, PAD, Origin
+
+LEXICON_FILE = "lexicon.json"
+LEXICON_FORMAT_VERSION = 1
+SPECIAL_TOKENS = {  # in the order of their ids
+    "pad_token": "<pad>",
+    "bos_token": "<s>",
+    "eos_token": "</s>",
+    "mask_token": "<placeholder>",
+    "unk_token": "<unk>",
+}
+# Letters, digits and punctuation never merge with each other, so no subword can spell a special token.
+PIECES = r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
+DRAFT_KEYS = ("draft_ids", "draft_origins")
+
+
+class LexiconEntry(NamedTuple):
+    target: int
+    correlation: float
+    share: float  # of the source token's sentences that hold the target
+
+
+Lexicon = dict[int, LexiconEntry]  # by source token
+
+
+def train_subwords(texts: Iterable[str], vocab_size: int, spaced: bool = True) -> Tokenizer:
+    """Byte-pair encoding over characters, with bytes for those it has not seen. No text is normalised.
+
+    In a `spaced` language, a text gets a space in front, so that its first word is cut like any other.
+    """
+    learner = _new_backend(models.BPE(), spaced)
+    reserved = [*SPECIAL_TOKENS.values(), *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size,
+        min_frequency=2,
+        special_tokens=reserved,
+        limit_alphabet=(vocab_size - len(reserved)) * 3 // 4,
+        max_token_length=24,
+        show_progress=False,
+    )
+    learner.train_from_iterator(texts, trainer)
+    # The trainer made the bytes special tokens, which decoding would skip. Only its merges go on.
+    learned = json.loads(learner.to_str())["model"]
+    merges = [tuple(merge) for merge in learned["merges"]]
+    return _new_backend(models.BPE(learned["vocab"], merges, byte_fallback=True), spaced)
+
+
+def _new_backend(model: models.Model, spaced: bool) -> Tokenizer:
+    backend = Tokenizer(model)
+    if spaced:
+        backend.normalizer = normalizers.Prepend(" ")
+    backend.pre_tokenizer = pre_tokenizers.Split(Regex(PIECES), "isolated")
+    backend.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", EOS)])
+    backend.decoder = decoders.Sequence(
+        [decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", int(spaced), 0)]
+    )
+    return backend
+
+
+class EditorTokenizer(TokenizersBackend):
+    """Returns `draft_ids` and `draft_origins` with the source's `input_ids`."""
+
+    vocab_files_names = {"tokenizer_file": "tokenizer.json", "lexicon_file": LEXICON_FILE}  # noqa: RUF012
+    model_input_names = ["input_ids", "attention_mask", *DRAFT_KEYS]  # noqa: RUF012
+
+    def __init__(self, lexicon_file: str | None = None, **kwargs: Any) -> None:
+        if lexicon_file is None and kwargs.get("tokenizer_file"):
+            raise OSError(f"The tokenizer's {LEXICON_FILE} is missing. Copy the whole model folder.")
+        super().__init__(**SPECIAL_TOKENS | {"split_special_tokens": True} | kwargs)
+        self.lexicon: Lexicon = _read_lexicon(Path(lexicon_file)) if lexicon_file else {}
+
+    @classmethod
+    def convert_to_native_format(cls, trust_remote_code: bool = False, **kwargs: Any) -> dict[str, Any]:
+        """Load `tokenizer.json` as it is. By default, a subclass would be rebuilt from its vocabulary."""
+        return kwargs
+
+    @classmethod
+    def train(cls, texts: Iterable[str], vocab_size: int, spaced: bool = True) -> Self:
+        """A tokenizer for both languages of `texts`, with an empty lexicon."""
+        return cls(tokenizer_object=train_subwords(texts, vocab_size, spaced))
+
+    def __call__(
+        self,
+        text: str | Sequence[str] | None = None,
+        *args: Any,
+        draft: str = "lexicon",
+        text_draft: str | Sequence[str | None] | None = None,
+        memory_draft: str | Sequence[str | None] | None = None,
+        constraints: Sequence[str] | Sequence[Sequence[str]] | None = None,
+        return_tensors: str | None = None,
+        **kwargs: Any,
+    ) -> BatchEncoding:
+        """Encode sources, each with its draft.
+
+        A source's draft is its `text_draft`, which the model trusts, or else its `memory_draft`, the
+        translation of a similar source. `constraints` are target phrases; those that the text lacks
+        follow it. A source with none of these gets what `draft` says: "lexicon" or "empty".
+        """
+        if text is None:
+            return super().__call__(text, *args, return_tensors=return_tensors, **kwargs)
+        if draft not in ("lexicon", "empty"):
+            raise ValueError(f'draft is "lexicon" or "empty", not {draft!r}. Pass your own as text_draft.')
+        encoded = dict(super().__call__(text, *args, **kwargs))
+        single = isinstance(text, str)
+        sources = [encoded["input_ids"]] if single else encoded["input_ids"]
+        given = {"text_draft": text_draft, "memory_draft": memory_draft, "constraints": constraints}
+        columns = [
+            _per_source(name, [each] if single else each, len(sources)) for name, each in given.items()
+        ]
+        drafts = [
+            self._draft(source if draft == "lexicon" else [], *row)
+            for source, *row in zip(sources, *columns, strict=True)
+        ]
+        for key, rows in zip(DRAFT_KEYS, zip(*drafts, strict=True), strict=True):
+            padded = kwargs.get("padding") not in (None, False, "do_not_pad") or return_tensors
+            encoded[key] = rows[0] if single else _pad_rows(rows) if padded else list(rows)
+        return BatchEncoding(encoded, tensor_type=return_tensors, prepend_batch_axis=single)
+
+    def pad(self, encoded_inputs: Any, *args: Any, **kwargs: Any) -> BatchEncoding:
+        """Pad a batch, as data collators do. Drafts are padded to the longest of them."""
+        if not isinstance(encoded_inputs, Mapping):
+            encoded_inputs = {key: [row[key] for row in encoded_inputs] for key in encoded_inputs[0]}
+        drafts = {key: _pad_rows(encoded_inputs[key]) for key in DRAFT_KEYS if key in encoded_inputs}
+        return super().pad({**encoded_inputs, **drafts}, *args, **kwargs)
+
+    def lexicon_draft(self, source_ids: Iterable[int]) -> list[int]:
+        """Each source token's entry, in source order."""
+        return [self.lexicon[token].target for token in source_ids if token in self.lexicon]
+
+    def _draft(
+        self, source: list[int], text: str | None, match: str | None, phrases: Sequence[str] | None
+    ) -> tuple[list[int], list[int]]:
+        """The ids and their origins. EOS ends both, so that no draft is an empty tensor."""
+        if isinstance(phrases, str):
+            raise ValueError("constraints needs a list of phrases for each source.")
+        if text is None and match is None and not phrases:
+            ids = self.lexicon_draft(source)
+            return [*ids, EOS], [Origin.LEXICON.value] * len(ids) + [Origin.MODEL.value]
+        text, origin = (match or "", Origin.MEMORY) if text is None else (text, Origin.TEXT)
+        ids = self.encode(text, add_special_tokens=False)
+        origins = [origin.value] * len(ids)
+        for phrase in filter(None, phrases or ()):
+            term = self.encode(phrase, add_special_tokens=False)
+            spans = (slice(start, start + len(term)) for start in range(len(ids)))
+            free = (span for span in spans if ids[span] == term and max(origins[span]) == origin)
+            span = next(free, slice(len(ids), None))
+            ids[span], origins[span] = term, [Origin.TERM.value] + [Origin.TERM_TAIL.value] * (len(term) - 1)
+        return [*ids, EOS], [*origins, Origin.MODEL.value]
+
+    def _save_pretrained(
+        self,
+        save_directory: str,
+        file_names: tuple[str, ...],
+        legacy_format: bool | None = None,
+        filename_prefix: str | None = None,
+    ) -> tuple[str, ...]:
+        path = Path(save_directory, f"{filename_prefix}-{LEXICON_FILE}" if filename_prefix else LEXICON_FILE)
+        entries = [[source, *entry] for source, entry in self.lexicon.items()]
+        path.write_text(json.dumps({"format_version": LEXICON_FORMAT_VERSION, "entries": entries}))
+        return super()._save_pretrained(
+            save_directory, (*file_names, str(path)), legacy_format, filename_prefix
+        )
+
+
+def _read_lexicon(path: Path) -> Lexicon:
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format_version"] > LEXICON_FORMAT_VERSION:
+            raise OSError(f"{path} has format {saved['format_version']}. Upgrade hf-knn-diverse.")
+        return {source: LexiconEntry(*entry) for source, *entry in saved["entries"]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise OSError(f"{path} is damaged. Copy or download the model again.") from error
+
+
+def _per_source(name: str, values: Any, count: int) -> Sequence[Any]:
+    if values is None:
+        return [None] * count
+    if isinstance(values, str) or len(values) != count:
+        raise ValueError(f"{name} needs one entry for each of the {count} sources.")
+    return values
+
+
+def _pad_rows(rows: Sequence[Sequence[int]]) -> list[list[int]]:
+    width = max(map(len, rows))
+    return [[*map(int, row), *[PAD] * (width - len(row))] for row in rows]

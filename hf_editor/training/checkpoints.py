@@ -1,0 +1,111 @@
+"""The output folder: the best model so far, and what a killed run needs to go on."""
+
+import hashlib
+import json
+import tempfile
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_editor.hub import model_card
+from hf_editor.training.settings import TrainingSettings
+from hf_knn_diverse.corpus import Pair
+from hf_knn_diverse.corpus.files import open_output, open_output_bytes
+from hf_knn_diverse.errors import UserError
+
+FORMAT_VERSION = 1
+RECORD_FILE = "training.json"
+STATE_FILE = "training_state.pt"
+
+
+@dataclass
+class Progress:
+    total_steps: int
+    step: int = 0
+    seconds: float = 0.0  # of the whole run, over all its starts
+    pairs: int = 0  # trained on, with repeats
+    target_tokens: int = 0
+    too_long: int = 0  # pairs that were left out
+    best_step: int = 0
+    best_bleu: float = -1.0
+    dev_bleu: dict[str, float] = field(default_factory=dict)  # by step
+    finished: bool = False
+
+
+def fingerprint(pairs: Iterable[Pair]) -> str:
+    digest = hashlib.sha256()
+    for source, target in pairs:
+        digest.update(f"{source}\0{target}\0".encode())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Each file appears whole or not at all."""
+
+    path: Path
+    settings: TrainingSettings
+    data: str  # a fingerprint
+
+    def open(self, overwrite: bool) -> dict[str, Any] | None:
+        """Claim the folder. Returns the state to resume from, if the same run was stopped there."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        state = self.path / STATE_FILE
+        if overwrite:
+            state.unlink(missing_ok=True)
+        elif any(self.path.iterdir()):
+            self._check_resumable()
+        if state.exists():
+            return torch.load(state, map_location="cpu", weights_only=True)
+        return None
+
+    def save_record(self, progress: Progress) -> None:
+        record = {"format_version": FORMAT_VERSION, "data": self.data, "settings": asdict(self.settings)}
+        with open_output(self.path / RECORD_FILE, overwrite=True) as file:
+            json.dump(record | asdict(progress), file, indent=2)
+
+    def save_state(self, state: dict[str, Any], progress: Progress) -> None:
+        self.save_record(progress)
+        with open_output_bytes(self.path / STATE_FILE, overwrite=True) as file:
+            torch.save(state | {"progress": asdict(progress)}, file)
+
+    def save_model(
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, progress: Progress
+    ) -> None:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as staging:
+            model.save_pretrained(staging)
+            tokenizer.save_pretrained(staging)
+            card = model_card(model.config, progress.best_step, progress.best_bleu)
+            Path(staging, "README.md").write_text(card, encoding="utf-8")
+            for file in Path(staging).iterdir():
+                file.replace(self.path / file.name)
+
+    def finish(self, progress: Progress) -> None:
+        progress.finished = True
+        self.save_record(progress)
+        (self.path / STATE_FILE).unlink(missing_ok=True)
+
+    def _check_resumable(self) -> None:
+        fix = "Choose another --output, or pass --overwrite."
+        try:
+            record = json.loads((self.path / RECORD_FILE).read_bytes())
+            saved, finished, data = record["settings"], record["finished"], record["data"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.path} holds other files. {fix}") from error
+        if finished:
+            raise UserError(f"{self.path} holds a finished model. {fix}")
+        changed = [
+            f"{name}={saved.get(name)}"
+            for name, value in asdict(self.settings).items()
+            if saved.get(name) != value
+        ]
+        changed += ["another corpus"] * (data != self.data)
+        if changed and (self.path / STATE_FILE).exists():
+            raise UserError(
+                f"{self.path} holds an unfinished run with {', '.join(changed)}. "
+                f"Repeat its command to resume it. Or else: {fix}"
+            )

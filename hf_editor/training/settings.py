@@ -1,0 +1,103 @@
+"""What a training run is asked to do."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
+
+from hf_editor.lexicon import MIN_CORRELATION, MIN_SHARE
+from hf_editor.sequences_editor import FIRST_WORD
+from hf_editor.translator import DraftKind
+from hf_knn_diverse.errors import UserError
+
+Preset = Literal["small", "base"]
+Architecture = Literal["editor", "autoregressive", "deep-encoder"]
+RecipeName = Literal["default", "paper"]
+Precision = Literal["auto", "fp32", "bf16"]
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """The defaults are the `small` preset."""
+
+    source_lang: str
+    target_lang: str
+    architecture: Architecture = "editor"
+    recipe: RecipeName = "default"
+    draft: DraftKind = "lexicon"  # the drafts that are mixed into training
+    seed: int = 0
+
+    vocab_size: int = 6144
+    width: int = 256
+    layers: int = 3  # in the encoder, and in the decoder
+    dropout: float = 0.0
+    max_pair_tokens: int = 256  # a pair with a longer side is left out
+    min_correlation: float = MIN_CORRELATION
+    min_share: float = MIN_SHARE
+
+    max_steps: int = 2000
+    max_minutes: float | None = None  # replaces max_steps
+    batch_tokens: int = 3072  # in one step, over all processes and accumulated batches
+    accumulation: int = 1
+    optimizer: Literal["muon", "adam"] = "muon"
+    schedule: Literal["linear", "inverse-sqrt"] = "linear"
+    learning_rate: float = 3e-3
+    warmup_steps: int = 80
+    weight_decay: float = 0.1
+    precision: Precision = "auto"  # bf16 where the hardware has it
+
+    eval_steps: int = 500  # between dev scores, and between checkpoints
+    tokenize: str | None = None  # sacrebleu's tokenizer; by default, the target language's
+
+    @classmethod
+    def from_preset(cls, preset: Preset, **settings: Any) -> Self:
+        if preset not in PRESETS:
+            raise UserError(f"Unknown preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        # A baseline gets through more epochs in the same time, and overfits without dropout.
+        baseline: dict[str, Any] = (
+            {"dropout": 0.1} if settings.get("architecture", "editor") != "editor" else {}
+        )
+        return cls(**baseline | PRESETS[preset] | settings)
+
+    def __post_init__(self) -> None:
+        for name, hint in get_type_hints(type(self)).items():
+            if get_origin(hint) is Literal:
+                self._require(
+                    name, getattr(self, name) in get_args(hint), f"one of {', '.join(get_args(hint))}"
+                )
+        for name in _POSITIVE:
+            value = getattr(self, name)
+            self._require(name, value is None or 0 < value < math.inf, "above 0")
+        for name in ("dropout", "min_correlation", "min_share"):
+            self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
+        for name in ("seed", "weight_decay"):
+            self._require(name, getattr(self, name) >= 0, "0 or more")
+        self._require("vocab_size", self.vocab_size >= FIRST_WORD + 64, f"at least {FIRST_WORD + 64}")
+        self._require("width", self.width % 64 == 0, "a multiple of 64")
+
+    def _require(self, name: str, holds: bool, rule: str) -> None:
+        if not holds:
+            raise UserError(f"--{name.replace('_', '-')} must be {rule}, not {getattr(self, name)!r}.")
+
+
+_POSITIVE = (
+    *("width", "layers", "max_pair_tokens", "max_steps", "max_minutes", "batch_tokens", "accumulation"),
+    *("learning_rate", "warmup_steps", "eval_steps"),
+)
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {},
+    "base": {  # the paper's size and schedule
+        "vocab_size": 16_384,
+        "width": 512,
+        "layers": 6,
+        "dropout": 0.3,
+        "max_steps": 300_000,
+        "batch_tokens": 21_600,
+        "optimizer": "adam",
+        "schedule": "inverse-sqrt",
+        "learning_rate": 5e-4,
+        "warmup_steps": 10_000,
+        "weight_decay": 0.01,
+        "eval_steps": 2000,
+    },
+}

@@ -1,0 +1,178 @@
+"""Text in, text out: drafts, batching and decoding."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Literal, Self, get_args
+
+import numpy as np
+import torch
+from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_editor.edits import Round, describe_rounds
+from hf_editor.glossary import Glossary
+from hf_editor.memory import TranslationMemory
+from hf_editor.modeling_editor import EditorForConditionalGeneration
+from hf_editor.segments import Segment
+from hf_editor.token_rows import TokenRows
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.loading import load_model
+
+DraftKind = Literal["empty", "lexicon", "memory"]
+BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
+TOKENS_PER_ROW = 64  # a batch of longer sentences gets fewer rows
+
+
+@dataclass(frozen=True)
+class Result:
+    source: str
+    text: str = ""
+    score: float = math.nan  # the mean log-probability of the last reposition; a baseline has none
+    draft: str = ""
+    constraints: Sequence[str] = ()
+    rounds: list[Round] = field(default_factory=list)  # those that changed the sequence
+
+
+@dataclass
+class EditorTranslator:
+    """Translates with an EDITOR, or greedily with one of its autoregressive baselines."""
+
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    draft: DraftKind = "lexicon"  # for a segment without a draft or constraints of its own
+    memory: TranslationMemory | None = None
+    glossary: Glossary | None = None
+    hard_constraints: bool = False
+    eos_penalty: float | None = None  # by default, the checkpoint's
+    max_rounds: int | None = None
+    batch_size: int = 64
+
+    def __post_init__(self) -> None:
+        if self.draft not in get_args(DraftKind):
+            raise UserError(f"Unknown draft {self.draft!r}. Choose from: {', '.join(get_args(DraftKind))}.")
+        if (self.draft == "memory") != (self.memory is not None):
+            raise UserError("--draft memory and --memory CORPUS go together. Give both or neither.")
+        if self.eos_penalty is not None and not math.isfinite(self.eos_penalty):
+            raise UserError(f"--eos-penalty must be a number, such as 1, not {self.eos_penalty}.")
+        if self.batch_size < 1:
+            raise UserError(f"The batch size must be at least 1, not {self.batch_size}.")
+        if not hasattr(self.model.config, "max_length_ratio"):
+            raise UserError("This model was not made by hf-editor train. Use knn-diverse translate for it.")
+
+    @classmethod
+    def from_pretrained(cls, name: str, device: str | None = None) -> Self:
+        """From a folder or the Hub. `dataclasses.replace` then sets the other fields."""
+        return cls(*load_model(name, device))
+
+    @property
+    def is_editor(self) -> bool:
+        return isinstance(self.model, EditorForConditionalGeneration)
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        config = self.model.config
+        if not (config.source_lang and config.target_lang):
+            raise UserError(
+                "The model does not name its languages. Set source_lang and target_lang in its config."
+            )
+        return config.source_lang, config.target_lang
+
+    def __call__(self, segments: Iterable[str | Segment]) -> list[Result]:
+        return list(self.stream([segments] if isinstance(segments, str) else segments))
+
+    def stream(self, segments: Iterable[str | Segment]) -> Iterator[Result]:
+        """One result for each segment, in order, reading only a little ahead."""
+        remaining = (Segment(each) if isinstance(each, str) else each for each in segments)
+        window_size = self.batch_size * BATCHES_PER_WINDOW if self.batch_size > 1 else 1
+        done = 0
+        while window := list(islice(remaining, window_size)):
+            results = [Result(segment.source) for segment in window]  # a blank source stays blank
+            prepared = self.prepare(window)
+            for rows in self._batches(prepared, done):
+                for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
+                    results[row] = replace(result, source=window[row].source)
+            yield from results
+            done += len(window)
+
+    def prepare(self, segments: Sequence[Segment]) -> list[Segment]:
+        """Trim the sources, and add the memory's drafts and the glossary's constraints."""
+        segments = [replace(segment, source=segment.source.strip()) for segment in segments]
+        if self.memory is not None:
+            matches = self.memory.search([segment.source for segment in segments])
+            segments = [
+                replace(segment, match=match.target) if match and segment.match is None else segment
+                for segment, match in zip(segments, matches, strict=True)
+            ]
+        if self.glossary is not None:
+            segments = [_with_terms(each, self.glossary.constraints(each.source)) for each in segments]
+        return segments
+
+    def encode(self, segments: Sequence[Segment]) -> BatchEncoding:
+        """The model's input for prepared segments."""
+        sources = [segment.source for segment in segments]
+        if not self.is_editor:
+            if any(segment.start for segment in segments):
+                raise UserError("An autoregressive baseline takes no drafts or constraints. Use an EDITOR.")
+            return self.tokenizer(sources, padding=True, return_tensors="pt")
+        return self.tokenizer(
+            sources,
+            draft="empty" if self.draft == "empty" else "lexicon",
+            text_draft=[segment.draft for segment in segments],
+            memory_draft=[segment.match for segment in segments],
+            constraints=[segment.constraints for segment in segments],
+            padding=True,
+            return_tensors="pt",
+        )
+
+    def token_counts(self, segments: Sequence[Segment], name: str = "Segment", first: int = 1) -> np.ndarray:
+        """The longer of each source and its draft. One over the model's limit is an error."""
+        texts = [text for segment in segments for text in (segment.source, segment.start)]
+        counts = TokenRows.encode(self.tokenizer, texts).lengths.reshape(-1, 2).max(1) + 1
+        if counts.max() > (limit := self.model.config.max_tokens):
+            raise UserError(
+                f"{name} {first + counts.argmax():,} has {counts.max():,} tokens in its source or draft, "
+                f"and the limit is {limit:,}. Split it into sentences."
+            )
+        return counts
+
+    def _batches(self, segments: Sequence[Segment], done: int) -> Iterator[list[int]]:
+        """The rows that are not blank, longest first."""
+        lengths = self.token_counts(segments, first=done + 1)
+        rows = [row for row in (-lengths).argsort(kind="stable").tolist() if segments[row].source]
+        while rows:
+            size = max(1, min(self.batch_size, self.batch_size * TOKENS_PER_ROW // lengths[rows[0]]))
+            yield rows[:size]
+            rows = rows[size:]
+
+    @torch.inference_mode()
+    def _translate(self, segments: Sequence[Segment]) -> list[Result]:
+        batch = self.encode(segments).to(self.model.device)
+        if not self.is_editor:
+            config = self.model.config
+            limit = min(int(batch["input_ids"].shape[1] * config.max_length_ratio) + 10, config.max_tokens)
+            texts = self._decode(self.model.generate(**batch, max_new_tokens=limit).tolist())
+            return [Result(segment.source, text) for segment, text in zip(segments, texts, strict=True)]
+        output = self.model.generate(
+            **batch,
+            hard_constraints=self.hard_constraints,
+            eos_penalty=self.eos_penalty,
+            max_rounds=self.max_rounds,
+            return_dict_in_generate=True,
+        )
+        results = []
+        for segment, steps, score in zip(
+            segments, output.history, output.sequences_scores.tolist(), strict=True
+        ):
+            draft, text = self._decode([steps[0].ids, steps[-1].ids])
+            rounds = describe_rounds(steps, self.tokenizer.convert_ids_to_tokens)
+            results.append(Result(segment.source, text, score, draft, segment.constraints, rounds))
+        return results
+
+    def _decode(self, rows: list[list[int]]) -> list[str]:
+        return [self.tokenizer.backend_tokenizer.decode(row) for row in rows]
+
+
+def _with_terms(segment: Segment, terms: list[str]) -> Segment:
+    new = [term for term in terms if term not in segment.constraints]
+    return replace(segment, constraints=[*segment.constraints, *new])
