@@ -1,9 +1,8 @@
-"""Model cards, and uploading a trained folder."""
+"""Uploading a trained folder."""
 
 from pathlib import Path
 
-from huggingface_hub import HfApi, ModelCardData
-from transformers import PreTrainedConfig
+from huggingface_hub import HfApi
 
 from hf_knn_diverse.errors import UserError
 
@@ -16,51 +15,6 @@ UPLOADED = [
     "*_editor.py",
     "README.md",
 ]
-
-CARD = """\
----
-{metadata}
----
-
-# {title}, {source} to {target}
-
-A translation model with {config.encoder_layers} encoder and {config.decoder_layers} decoder layers of width \
-{config.d_model}, trained from scratch with `hf-editor train`.
-It scored BLEU {bleu:.1f} on its own dev set after {step:,} steps. It knows only its training corpus.
-
-```python
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-
-name = "..."  # this repository
-tokenizer = AutoTokenizer.from_pretrained(name{trust})
-model = AutoModelForSeq2SeqLM.from_pretrained(name{trust})
-batch = tokenizer(["..."], return_tensors="pt", padding=True)
-print(tokenizer.batch_decode(model.generate(**batch, max_new_tokens=256), skip_special_tokens=True))
-```
-"""
-
-
-def model_card(config: PreTrainedConfig, step: int, bleu: float) -> str:
-    is_editor = config.model_type == "editor"
-    metadata = ModelCardData(
-        language=[
-            language.replace("_", "-").partition("-")[0].lower()
-            for language in (config.source_lang, config.target_lang)
-        ],
-        library_name="transformers",
-        pipeline_tag="translation",
-        tags=["editor", "non-autoregressive"] if is_editor else None,
-    )
-    return CARD.format(
-        metadata=metadata.to_yaml(),
-        title="EDITOR" if is_editor else "An autoregressive baseline",
-        source=config.source_lang,
-        target=config.target_lang,
-        trust=", trust_remote_code=True" * is_editor,
-        config=config,
-        step=step,
-        bleu=bleu,
-    )
 
 
 def push_folder(folder: Path, repo_id: str, private: bool = True) -> str:

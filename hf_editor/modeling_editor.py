@@ -1,7 +1,10 @@
 """EDITOR: a non-autoregressive translation model that edits a draft."""
 
+from typing import Any
+
 import numpy as np
 import torch
+from huggingface_hub import HfApi
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
@@ -10,6 +13,7 @@ from transformers.modeling_outputs import Seq2SeqLMOutput
 from .configuration_editor import EditorConfig
 from .generation_editor import EditorGenerationMixin
 from .layers_editor import Decoder, Transformer
+from .model_card_editor import model_card
 from .recipe_default_editor import DefaultRecipe
 from .recipe_paper_editor import PaperRecipe
 from .sequences_editor import PAD, Origin, Sequences
@@ -71,6 +75,15 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
         origins = Origin.TEXT if draft_origins is None else draft_origins.cpu().numpy()
         draft = Sequences.from_tokens(draft_ids.cpu().numpy(), origins)
         return self.transformer.encode(input_ids.cpu().numpy(), mask), draft, mask.sum(1)
+
+    def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
+        """As for any model, but a new repository gets a model card in place of the blank form."""
+        api = HfApi(token=kwargs.get("token"))
+        repo_id = api.create_repo(repo_id, private=kwargs.get("private"), exist_ok=True).repo_id
+        if set(api.list_repo_files(repo_id)) <= {".gitattributes"}:
+            card = model_card(self.config).encode()
+            api.upload_file(path_or_fileobj=card, path_in_repo="README.md", repo_id=repo_id)
+        return super().push_to_hub(repo_id, **kwargs)
 
     def _check_length(self, name: str, ids: Tensor) -> None:
         if ids.shape[1] > self.config.max_tokens:

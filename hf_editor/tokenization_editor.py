@@ -75,7 +75,7 @@ class EditorTokenizer(TokenizersBackend):
 
     def __init__(self, lexicon_file: str | None = None, **kwargs: Any) -> None:
         if lexicon_file is None and kwargs.get("tokenizer_file"):
-            raise OSError(f"The tokenizer's {LEXICON_FILE} is missing. Copy the whole model folder.")
+            raise ValueError(f"The tokenizer's {LEXICON_FILE} is missing. Copy the whole model folder.")
         super().__init__(**SPECIAL_TOKENS | {"split_special_tokens": True} | kwargs)
         self.lexicon: Lexicon = _read_lexicon(Path(lexicon_file)) if lexicon_file else {}
 
@@ -173,13 +173,14 @@ class EditorTokenizer(TokenizersBackend):
 
 
 def _read_lexicon(path: Path) -> Lexicon:
+    """Raises `ValueError`, since transformers replaces the message of an `OSError`."""
     try:
         saved = json.loads(path.read_bytes())
-        if saved["format_version"] > LEXICON_FORMAT_VERSION:
-            raise OSError(f"{path} has format {saved['format_version']}. Upgrade hf-knn-diverse.")
-        return {source: LexiconEntry(*entry) for source, *entry in saved["entries"]}
+        if saved["format_version"] <= LEXICON_FORMAT_VERSION:
+            return {source: LexiconEntry(*entry) for source, *entry in saved["entries"]}
     except (ValueError, KeyError, TypeError) as error:
-        raise OSError(f"{path} is damaged. Copy or download the model again.") from error
+        raise ValueError(f"{path} is damaged. Copy or download the model again.") from error
+    raise ValueError(f"{path} has format {saved['format_version']}. Upgrade hf-knn-diverse.")
 
 
 def _per_source(name: str, values: Any, count: int) -> Sequence[Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_editor.hub import model_card
+from hf_editor.model_card_editor import model_card
 from hf_editor.training.settings import TrainingSettings
 from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.corpus.files import open_output, open_output_bytes
@@ -79,8 +79,10 @@ class RunFolder:
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as staging:
             model.save_pretrained(staging)
             tokenizer.save_pretrained(staging)
-            card = model_card(model.config, progress.best_step, progress.best_bleu)
-            Path(staging, "README.md").write_text(card, encoding="utf-8")
+            score = (
+                f"After {progress.best_step:,} steps, its BLEU on its dev set was {progress.best_bleu:.1f}."
+            )
+            Path(staging, "README.md").write_text(model_card(model.config, score), encoding="utf-8")
             for file in Path(staging).iterdir():
                 file.replace(self.path / file.name)
 

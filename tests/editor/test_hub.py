@@ -1,0 +1,48 @@
+import json
+import shutil
+import subprocess
+import sys
+
+from huggingface_hub import ModelCard
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from hf_editor.hub import push_folder
+from hf_editor.translator import EditorTranslator
+from tests.hub_server import hub  # noqa: F401
+
+WITHOUT_THE_PACKAGE = """
+import json, sys
+sys.modules.update(hf_editor=None, hf_knn_diverse=None)
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("user/editor", trust_remote_code=True)
+model = AutoModelForSeq2SeqLM.from_pretrained("user/editor", trust_remote_code=True)
+batch = tokenizer(["old cat sees dog"], text_target=["miru"], return_tensors="pt")
+assert model(**batch).loss > 0
+rows = [batch["draft_ids"][0], model.generate(**batch)[0]]
+print(json.dumps(tokenizer.batch_decode(rows, skip_special_tokens=True)))
+"""
+
+
+def test_a_pushed_folder_works_where_the_package_is_not_installed(hub, trained, tmp_path):  # noqa: F811
+    folder = shutil.copytree(trained, tmp_path / "model")
+    (folder / "private-notes.txt").write_text("mine")
+    push_folder(folder, "user/editor")
+    files = hub.repos["user/editor"].files()
+    assert hub.repos["user/editor"].private and "private-notes.txt" not in files
+    assert ModelCard(files["README.md"].decode()).data.language == ["en", "eo"]
+
+    printed = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PACKAGE], cwd=tmp_path)
+    (expected,) = EditorTranslator.from_pretrained(str(trained))(["old cat sees dog"])
+    assert json.loads(printed) == ["veki miru vada bako", expected.text]
+
+
+def test_push_to_hub_carries_the_lexicon_the_code_and_a_card(hub, trained, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it remembers an earlier test's server
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(trained), AutoTokenizer.from_pretrained(trained)
+    model.push_to_hub("user/editor")
+    tokenizer.push_to_hub("user/editor")
+    files = hub.repos["user/editor"].files()
+    assert {path.name for path in trained.glob("*.py")} <= set(files)
+    assert "EDITOR, en to eo" in files["README.md"].decode()
+    assert EditorTranslator.from_pretrained("user/editor").tokenizer.lexicon == tokenizer.lexicon != {}
