@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,8 @@ from hf_knn_diverse.errors import UserError
 
 if TYPE_CHECKING:
     from hf_knn_diverse.retrieval.perturbations import Perturbation
+
+Scorer = Callable[[str, list[str]], Iterable[float]]  # higher is better
 
 MOST_NEIGHBORS = 2_048
 MOST_CANDIDATES = 512
@@ -57,7 +60,8 @@ class Settings(Retrieval):
     top_p: float = 0.9  # for sample
     seed: int | None = 0
     keep_placeholders: bool = True
-    exact_matches: bool = True  # a source that is in the store gets its stored translation first
+    exact_matches: bool | None = None  # put a source's stored translation first; None: unless weight is given
+    rerank: str | Scorer | None = None  # "mbr", or a function of the source and the texts
     max_new_tokens: int | None = None  # None: follows the source's length
     batch_size: int | None = None  # sentences; None: chosen from the device, beams and length
 
@@ -65,6 +69,8 @@ class Settings(Retrieval):
         super().__post_init__()
         if self.search not in set(Search):
             raise UserError(f"search must be one of {', '.join(Search)}, not {self.search!r}.")
+        if self.rerank not in (None, "mbr") and not callable(self.rerank):
+            raise UserError(f"rerank must be mbr or a function, not {self.rerank!r}.")
         _check_range("n", self.n, 1, MOST_CANDIDATES)
         _check_range("beams", self.beams, self.n, MOST_CANDIDATES)
         _check_range("groups", self.groups, 1, self.beam_count)
@@ -76,6 +82,10 @@ class Settings(Retrieval):
         _check_range("seed", self.seed, 0)
         _check_range("max_new_tokens", self.max_new_tokens, 1)
         _check_range("batch_size", self.batch_size, 1)
+
+    @property
+    def uses_exact_matches(self) -> bool:
+        return self.weight is None if self.exact_matches is None else self.exact_matches and self.weight != 0
 
     @property
     def beam_count(self) -> int:

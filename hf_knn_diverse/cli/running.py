@@ -1,6 +1,7 @@
 """How both commands start, log and fail."""
 
 import logging
+import os
 import sys
 
 import typer
@@ -25,6 +26,8 @@ def run(app: typer.Typer) -> None:
         logger = logging.getLogger(package)
         logger.addHandler(logging.StreamHandler())
         logger.setLevel(logging.INFO)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         app()
     except (UserError, OSError) as error:

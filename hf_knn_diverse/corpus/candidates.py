@@ -43,6 +43,11 @@ class Translation:
     def texts(self) -> list[str]:
         return [candidate.text for candidate in self.candidates]
 
+    def _repr_html_(self) -> str:
+        from hf_knn_diverse.explanation.page import Explanation, segment_of
+
+        return Explanation([segment_of(self)])._repr_html_()
+
 
 class OutputFormat(enum.StrEnum):
     JSONL = "jsonl"

@@ -1,64 +1,58 @@
-"""How far to trust the neighbours at each step, fitted on a store's own pairs.
+"""Fitting the gate on a store's own pairs, with no dev set."""
 
-A fixed weight ruins sentences that are unlike the store's. So the weight and the temperature are
-functions of how near the neighbours are, how well they agree, and what the model thinks of them.
-"""
-
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from scipy.optimize import minimize
 from torch import Tensor
 
+from hf_knn_diverse.datastore.gate import Gate, features_of, remoteness
 from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.models.extraction import ForcedBatch, KeyExtractor
 
-CALIBRATION_PAIRS = 600
-GATE_NEIGHBORS = 8
-_FITTING_NEIGHBORS = 32
-_MOST_KEYS = 12_000
-_LEAST_LOG_PROB = -20.0
-X = dict(q=0.95, width=0.1, power=1.0)
-
-
-@dataclass(frozen=True)
-class Gate:
-    """Each is (rows, 1)."""
-
-    weight: Tensor
-    temperature: Tensor
-    deference: Tensor  # a vote is multiplied by the model's probability of its token, to this power
-
-    def overridden(self, weight: float | None, temperature: float | None) -> "Gate":
-        """A given temperature also means the paper's votes, which ignore the model."""
-        fixed = functools.partial(torch.full_like, self.weight)
-        weights = self.weight if weight is None else fixed(weight)
-        if temperature is None:
-            return Gate(weights, self.temperature, self.deference)
-        return Gate(weights, fixed(temperature), fixed(0))
-
-
-def votes_of(distances: Tensor, model_log_probs: Tensor, gate: Gate) -> Tensor:
-    """exp(-d / T) for each neighbour, normalised. A missing one has no vote."""
-    logits = gate.deference * model_log_probs.clamp(min=_LEAST_LOG_PROB)
-    logits = logits - distances.nan_to_num(posinf=0) / gate.temperature
-    found = distances.isfinite()
-    return logits.masked_fill(~found, torch.finfo(logits.dtype).min).softmax(1) * found
+CALIBRATION_PAIRS = 500
+_NEIGHBORS = 32
+_SPARE_NEIGHBORS = 8  # for those that turn out to be the pair's own
+_REACH_QUANTILE = 0.97
+# Where the fit starts, and stays when a store is too small to say more. One column per feature.
+_PRIOR = (
+    (-2.5, -1.5, -0.6, 1.0, 1.6, 0.3, -0.8, -0.8),
+    (1.1, 0.0, -0.1, 0.8, 0.2, 0.0, -0.1, 0.0),
+    (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
+)
+_PRIOR_STRENGTH = 0.5
+_BOLDNESS = 0.5  # added to the weight's logit: search does better with more trust than likelihood asks for
 
 
 @dataclass(frozen=True)
 class Calibration:
     scale: float  # the mean squared distance between two keys
-    coefficients: Sequence[Sequence[float]]  # (features, 3): logit weight, log temperature, deference
-    reach: Sequence[float]  # quantiles
+    coefficients: Sequence[Sequence[float]]  # of the gate's weight, temperature and deference
+    first_reach: float  # the remoteness at which the weight is halved, at a sentence's first token
+    reach: float  # the same for the mean remoteness so far, at later tokens
+    start_length: int  # the decoder's forced start, such as a language token, has no keys
 
-    def gate(self, neighbors: Neighbors, model_log_probs: Tensor, best_log_probs: Tensor) -> Gate:
-        features = _features(neighbors, model_log_probs, best_log_probs, self.scale)
-        gate = _gate(features @ features.new_tensor(self.coefficients), self.scale)
-        fade = torch.sigmoid((self.reach[int(X["q"] * 100)] - features[:, 1:2]) / X["width"])
-        return Gate(gate.weight * fade, gate.temperature, gate.deference)
+    def gate(
+        self,
+        neighbors: Neighbors,
+        model_log_probs: Tensor,
+        best_log_probs: Tensor,
+        trail: Tensor,
+        chain: bool,
+    ) -> tuple[Gate, Tensor]:
+        """The gate, and the `trail` with this step added: each row's summed remoteness, and its steps.
+
+        In a `chain`, the rows are consecutive steps of one sentence.
+        """
+        features = features_of(neighbors, model_log_probs, best_log_probs, self.scale)
+        added = features[:, [1, 0]]
+        trail = trail + (added.cumsum(0) if chain else added)
+        total, steps = trail.split(1, 1)
+        excess = total / steps - torch.where(steps == 1, self.first_reach, self.reach)
+        return Gate.of(features, features.new_tensor(self.coefficients), self.scale).faded(excess), trail
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,76 +62,75 @@ class Calibration:
         return cls(**saved)
 
 
-def _features(neighbors: Neighbors, model_log_probs: Tensor, best_log_probs: Tensor, scale: float) -> Tensor:
-    nearest = neighbors.nearest(GATE_NEIGHBORS)
-    distances = (nearest.distances[:, [0, 1, -1]] / scale).clamp(max=2).add(0.005).log()
-    agreeing = (nearest.tokens == nearest.tokens[:, :1]) & (nearest.ids >= 0)
-    log_probs = model_log_probs[:, :GATE_NEIGHBORS].clamp(min=_LEAST_LOG_PROB)
-    others = [
-        agreeing.float().mean(1),
-        log_probs[:, 0] / 5,
-        log_probs.exp().mean(1),
-        best_log_probs.exp(),
-    ]
-    return torch.cat([torch.ones_like(distances[:, :1]), distances, torch.stack(others, 1)], 1)
-
-
-def _gate(outputs: Tensor, scale: float) -> Gate:
-    logit, log_temperature, deference = outputs.split(1, 1)
-    return Gate(logit.sigmoid(), scale * 0.02 * log_temperature.clamp(-8, 8).exp(), deference.sigmoid())
-
-
 def calibrate(
     extractor: KeyExtractor,
     pairs: Sequence[tuple[int, str, str]],
     search: Callable[[Tensor, int], Neighbors],
     pair_of: Callable[[Tensor], Tensor],
 ) -> Calibration:
-    """Maximise the likelihood of sampled pairs, each searched with its own keys left out."""
-    rows = []
-    keys = []
-    for batch in extractor.teacher_force([pair[1:] for pair in pairs], with_logits=True):
+    """Maximise the likelihood of some stored (number, source, target), each searched without its own keys."""
+
+    def observe(batch: ForcedBatch) -> Iterator[Tensor]:
         assert batch.logits is not None
         own = torch.tensor([pairs[i][0] for i in batch.pairs]).repeat_interleave(torch.tensor(batch.lengths))
-        found = search(batch.keys, _FITTING_NEIGHBORS + 8)
-        is_own = (pair_of(found.ids.cpu()) == own[:, None]).to(found.ids.device)
-        found = Neighbors(
-            found.distances.masked_fill(is_own, torch.inf), found.tokens, found.ids.masked_fill(is_own, -1)
+        found = search(batch.keys, _NEIGHBORS + _SPARE_NEIGHBORS)
+        found = _without(found, (pair_of(found.ids.cpu()) == own[:, None]).to(found.ids.device))
+        log_probs, values = batch.logits.float().log_softmax(1), batch.values[:, None]
+        steps = torch.cat([torch.arange(length) for length in batch.lengths])
+        yield from (
+            batch.keys.float(),
+            steps,
+            found.distances,
+            found.tokens,
+            found.ids,
+            found.tokens == values,
         )
-        found = found.gather(found.distances.argsort(dim=1, stable=True)[:, :_FITTING_NEIGHBORS])
-        log_probs = batch.logits.float().log_softmax(1)
-        values = batch.values[:, None]
-        rows.append(
-            [
-                found.distances,
-                found.tokens,
-                found.ids,
-                log_probs.gather(1, found.tokens),
-                log_probs.amax(1),
-                values,
-                log_probs.gather(1, values),
-            ]
-        )
-        keys.append(batch.keys.float())
-    distances, tokens, ids, at_neighbors, best, values, at_values = (
-        torch.cat(c).cpu() for c in zip(*rows, strict=True)
+        yield from (log_probs.gather(1, found.tokens), log_probs.amax(1), log_probs.gather(1, values))
+
+    batches = extractor.teacher_force([pair[1:] for pair in pairs], with_logits=True)
+    columns = zip(*(list(observe(batch)) for batch in batches), strict=True)
+    keys, steps, distances, tokens, ids, right, at_neighbors, at_best, at_value = (
+        torch.cat(column).cpu() for column in columns
     )
-    scale = max(2 * float(torch.cat(keys).var(0, correction=0).sum()), 1e-6)
-    features = _features(Neighbors(distances, tokens, ids), at_neighbors, best, scale)
-    coefficients = torch.zeros(features.shape[1], 3, requires_grad=True)
-    optimizer = torch.optim.LBFGS([coefficients], max_iter=100, line_search_fn="strong_wolfe")
+    scale = max(2 * float(keys.var(0, correction=0).sum()), 1e-6)
+    features = features_of(Neighbors(distances, tokens, ids), at_neighbors, at_best, scale)
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        gate = _gate(features @ coefficients, scale)
-        p_knn = (votes_of(distances, at_neighbors, gate) * (tokens == values)).sum(1, keepdim=True)
-        likelihood = gate.weight * p_knn + (1 - gate.weight) * at_values.exp()
-        total = (coefficients.square().sum() * 0.2 - (likelihood + 1e-12).log().sum()) / len(features)
-        total.backward()
-        return total
+    def negative_log_likelihood(coefficients: Tensor) -> Tensor:
+        gate = Gate.of(features, coefficients, scale)
+        p_knn = (gate.votes(distances, at_neighbors) * right).sum(1, keepdim=True)
+        return -(gate.weight * p_knn + (1 - gate.weight) * at_value.exp() + 1e-12).log().sum()
 
-    with torch.enable_grad():
-        optimizer.step(loss)
+    first_reach, reach = _reaches(remoteness(distances[:, 0], scale), steps)
+    coefficients = _fit(negative_log_likelihood)
+    coefficients[0][0] += _BOLDNESS
     return Calibration(
-        scale, coefficients.tolist(), [*features[:, 1].quantile(torch.arange(100) / 100).tolist(), 99.0]
+        scale, coefficients, first_reach, reach, len(extractor.codec.start_ids)
     )
+
+
+def _without(neighbors: Neighbors, unwanted: Tensor) -> Neighbors:
+    distances = neighbors.distances.masked_fill(unwanted, torch.inf)
+    order = distances.argsort(dim=1, stable=True)[:, :_NEIGHBORS]
+    return Neighbors(distances, neighbors.tokens, neighbors.ids.masked_fill(unwanted, -1)).gather(order)
+
+
+def _fit(loss: Callable[[Tensor], Tensor]) -> list[list[float]]:
+    def value_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
+        with torch.inference_mode(False), torch.enable_grad():
+            offset = torch.tensor(change, dtype=torch.float32, requires_grad=True)
+            coefficients = torch.tensor(_PRIOR) + offset.view(len(_PRIOR), -1)
+            total = loss(coefficients) + _PRIOR_STRENGTH * offset.square().sum()
+            return total.item(), torch.autograd.grad(total, offset)[0].double().numpy()
+
+    start = np.zeros(np.size(_PRIOR))
+    best = minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": 60}).x
+    return (np.array(_PRIOR) + best.reshape(len(_PRIOR), -1)).round(4).tolist()
+
+
+def _reaches(nearest: Tensor, steps: Tensor) -> tuple[float, float]:
+    """How remote the store's own sentences get, at the first token and on average up to a later one."""
+    totals = nearest.double().cumsum(0)
+    first = torch.arange(len(steps)) - steps
+    means = (totals - totals[first] + nearest[first]) / (steps + 1)
+    later = means[steps > 0] if steps.any() else means
+    return float(means[steps == 0].quantile(_REACH_QUANTILE)), float(later.quantile(_REACH_QUANTILE))

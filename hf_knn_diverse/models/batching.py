@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 
 def batches_by_length(
-    sizes: Mapping[int, tuple[int, ...]], most_tokens: int, most_items: int | None = None
+    sizes: Mapping[int, tuple[int, ...]], most_tokens: float, most_items: int | None = None
 ) -> Iterator[list[int]]:
     """The keys of `sizes`, sorted by size, in batches of at most `most_tokens` once each side is padded."""
     batch: list[int] = []

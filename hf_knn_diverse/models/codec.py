@@ -22,15 +22,18 @@ class Codec:
         self.task = task
         self.tokenizer = with_languages(tokenizer, task)
         self.is_encoder_decoder: bool = model.config.is_encoder_decoder
-        self.eos_id: int = self.tokenizer.eos_token_id
+        self.eos_id: int = tokenizer.eos_token_id if tokenizer.eos_token else tokenizer.sep_token_id  # FSMT
         self.pad_id: int = self.eos_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        # FSMT's tokenizer looks up even a target in the source's vocabulary.
+        by_id = tokenizer.decoder if hasattr(tokenizer, "tgt_vocab_file") else {}
+        self._target_vocabulary = {piece: token for token, piece in by_id.items()}
         self.start_ids = self._start_ids(model)  # what the decoder holds before the first word
         self.end_ids = self._end_ids(model)
         self.banned_ids = self._banned_ids(model)
-        self._survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
+        self.survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
 
     def stand_ins(self, *texts: str) -> StandIns:
-        return StandIns(list(texts), self._survives)
+        return StandIns(list(texts), self.survives)
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
         prompts = [self.task.prompt(source) for source in sources]
@@ -43,9 +46,7 @@ class Codec:
         return [[*ids, self.eos_id] for ids in self.target_pieces(targets)]
 
     def target_pieces(self, texts: Sequence[str]) -> list[list[int]]:
-        if hasattr(self.tokenizer, "get_tgt_vocab") and not hasattr(self.tokenizer, "spm_target"):
-            # FSMT's tokenizer looks up even a target in the source's vocabulary.
-            vocabulary = self.tokenizer.get_tgt_vocab()
+        if vocabulary := self._target_vocabulary:
             unknown = self.tokenizer.unk_token_id
             return [[vocabulary.get(piece, unknown) for piece in self.tokenizer.tokenize(t)] for t in texts]
         if not texts:
@@ -102,7 +103,12 @@ class Codec:
         """Tokens that would vanish from the text, and those that the model's own settings forbid."""
         config = model.generation_config
         single_bad_words = [ids[0] for ids in config.bad_words_ids or () if len(ids) == 1]
-        ids = {*self.tokenizer.all_special_ids, *single_bad_words, *(config.suppress_tokens or ())}
+        ids = {
+            *self.tokenizer.all_special_ids,
+            *self.start_ids,
+            *single_bad_words,
+            *(config.suppress_tokens or ()),
+        }
         return sorted(ids - set(self.end_ids))
 
 

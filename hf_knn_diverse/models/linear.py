@@ -8,11 +8,14 @@ from torch import Tensor, nn
 from hf_knn_diverse.settings import Precision
 
 _TYPICAL_ROWS = 256
+_NO_ACTIVATION: tuple = ("none", [], "")
 
 
-def can_pack(weight: Tensor) -> bool:
+def can_pack(weight: Tensor | None) -> bool:
     return (
-        weight.device.type == "cpu"
+        type(weight) in (Tensor, nn.Parameter)
+        and weight is not None
+        and weight.device.type == "cpu"
         and weight.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -27,16 +30,24 @@ class PackedLinear(nn.Module):
         self.weight = weight.detach()
         self.bias = None if bias is None else bias.detach()
 
+    @staticmethod
+    def runs_here() -> bool:
+        return True
+
     @functools.cached_property
     def packed(self) -> Tensor:
         return torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), _TYPICAL_ROWS)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.bias, *_NO_ACTIVATION)
 
 
 class BFloat16Linear(PackedLinear):
     """Multiplies in bfloat16. Everything between the linear layers stays in float32."""
+
+    @staticmethod
+    def runs_here() -> bool:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
     @functools.cached_property
     def packed(self) -> Tensor:
@@ -44,17 +55,19 @@ class BFloat16Linear(PackedLinear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = torch.ops.mkldnn._linear_pointwise.default(
-            inputs.bfloat16(), self.packed, None, "none", [], ""
+            inputs.bfloat16(), self.packed, None, *_NO_ACTIVATION
         )
         return outputs.float() if self.bias is None else outputs + self.bias
 
 
 class Int8Linear(PackedLinear):
-    """Multiplies in int8, with a scale for each output channel and for each row of the input."""
+    """Multiplies in int8, with a scale for each output channel and, as T5 needs, each input row."""
 
     @functools.cached_property
     def scales(self) -> Tensor:
-        return self.weight.abs().amax(1).clamp(min=1e-12) / 127
+        # Without VNNI, the CPU adds pairs of products in 16 bits, which full-range weights would overflow.
+        levels = 127 if torch.cpu._is_vnni_supported() else 63
+        return self.weight.abs().amax(1).clamp(min=1e-12) / levels
 
     @functools.cached_property
     def zero_points(self) -> Tensor:
@@ -69,20 +82,9 @@ class Int8Linear(PackedLinear):
         rows = inputs.reshape(-1, inputs.shape[-1])
         row_scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(127)
         quantized = rows.div(row_scales).add_(128.5).to(torch.uint8)
+        weights = (self.packed, self.scales, self.zero_points)
         outputs = torch.ops.onednn.qlinear_pointwise.default(
-            quantized,
-            1.0,
-            128,
-            self.packed,
-            self.scales,
-            self.zero_points,
-            None,
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
+            quantized, 1.0, 128, *weights, None, 1.0, 0, torch.float32, *_NO_ACTIVATION
         ).mul_(row_scales)
         return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
 

@@ -1,38 +1,60 @@
 """A private view of a model, which we may hook and speed up without touching the caller's."""
 
 import copy
+from collections.abc import Callable
 
+import torch
 from torch import nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.linear import LINEAR_LAYERS, PackedLinear, can_pack
 from hf_knn_diverse.settings import Precision
 
-_MOST_PARAMETERS_TO_PACK = 1_500_000_000  # packing doubles the memory of the linear layers
+_MOST_PARAMETERS_TO_PACK = 1_500_000_000  # packing in float32 doubles the memory of the linear layers
 
 
 def twin_of(model: PreTrainedModel, pack: bool = True, precision: str | None = None) -> PreTrainedModel:
-    """A model in eval mode with its own modules and hooks, and the same weights."""
+    """A model in eval mode with its own modules and hooks. It shares the weights unless it must cast them."""
+    if precision not in (None, *Precision):
+        raise UserError(f"precision must be one of {', '.join(Precision)}, not {precision!r}.")
+    precision = precision or (Precision.FLOAT32 if model.dtype == torch.float32 else None)
     if any("forward" in vars(module) for module in model.modules()):
         # A patched `forward`, as `device_map` leaves it, is bound to its module: only a deep copy rebinds it.
         tensors = [*model.parameters(), *model.buffers()]
-        return copy.deepcopy(model, {id(tensor): tensor for tensor in tensors}).eval()
-    pack = pack and model.num_parameters() <= _MOST_PARAMETERS_TO_PACK
-    return _copy(model, LINEAR_LAYERS[precision or Precision.FLOAT32] if pack else None)
+        model = copy.deepcopy(model, {id(tensor): tensor for tensor in tensors})
+        return _cast(model.eval(), precision)
+    linear = LINEAR_LAYERS[precision] if precision else None
+    too_large = linear is PackedLinear and model.num_parameters() > _MOST_PARAMETERS_TO_PACK
+    if pack and linear and not too_large and can_pack(next(model.parameters())) and linear.runs_here():
+        return _copy(model, linear)
+    return _cast(_copy(model, None), precision)
 
 
-def _copy(module: nn.Module, linear: type[PackedLinear] | None) -> nn.Module:
+def _cast(twin: PreTrainedModel, precision: str | None) -> PreTrainedModel:
+    if precision == Precision.INT8:
+        raise UserError("int8 needs a float32 model on an x86 CPU with AVX2. On a GPU, use bfloat16.")
+    if precision is None or twin.dtype == (dtype := getattr(torch, precision)):
+        return twin
+    cast = {id(p): nn.Parameter(p.to(dtype), False) for p in twin.parameters() if p.is_floating_point()}
+    for module in twin.modules():
+        module._parameters = {name: cast.get(id(p), p) for name, p in module._parameters.items()}
+    return twin
+
+
+def _copy(module: nn.Module, linear: Callable[..., nn.Module] | None) -> nn.Module:
     twin = object.__new__(type(module))
-    if linear and type(module) in (nn.Linear, Conv1D) and can_pack(module.weight):
-        twin = linear(module.weight.T if type(module) is Conv1D else module.weight, module.bias)
-        state = {name: value for name, value in vars(module).items() if name.startswith("_forward")}
-    else:
-        state = vars(module)
-    children = module._modules.items()
+    state = vars(module)
+    if linear and type(module) in (nn.Linear, Conv1D) and can_pack(state["_parameters"].get("weight")):
+        weight = module.get_parameter("weight")
+        twin = linear(weight.T if type(module) is Conv1D else weight, module.bias)
+        state = {name: value for name, value in state.items() if name.startswith("_forward")}  # the hooks
     vars(twin).update(
         {name: value.copy() if isinstance(value, dict) else value for name, value in state.items()},
-        _modules={name: None if child is None else _copy(child, linear) for name, child in children},
+        _modules={
+            name: None if child is None else _copy(child, linear) for name, child in module._modules.items()
+        },
         training=False,
     )
     return twin

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+_LEAST_WEIGHT = 1e-12  # at weight 1, beams still need finite scores to choose among
+
 
 class Mixture:
     """The interpolated distribution of each row, stored as the few tokens that neighbours vote for."""
@@ -34,6 +36,3 @@ class Mixture:
     def over_vocabulary(self, model_log_probs: Tensor) -> Tensor:
         voted = self.log_probs(self.tokens, model_log_probs.gather(1, self.tokens))
         return (model_log_probs + self._log_model_weight).scatter_(1, self.tokens, voted)
-
-
-_LEAST_WEIGHT = 1e-12  # at weight 1, beams still need finite scores to choose among

@@ -14,6 +14,7 @@ from hf_knn_diverse.models.architectures import watch_keys
 from hf_knn_diverse.retrieval.draws import Draws, check_seed, sentence_generators
 from hf_knn_diverse.retrieval.perturbations import Perturbation
 from hf_knn_diverse.retrieval.retriever import Retriever
+from hf_knn_diverse.retrieval.trails import Trails
 from hf_knn_diverse.settings import Retrieval
 
 
@@ -41,6 +42,7 @@ class KNNLogitsProcessor(LogitsProcessor):
         self.retriever = Retriever(store, Retrieval(k, weight, temperature, perturbation, uniquify))
         self.seed = seed
         self._model = model
+        self._trails = Trails()
         # The hook holds this list and not the processor, so that the processor can be collected.
         latest: list[Tensor] = []
         self._latest = latest
@@ -52,7 +54,7 @@ class KNNLogitsProcessor(LogitsProcessor):
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         self.check_usable_with(self._model)
-        if self.retriever.settings.weight == 0:
+        if not self.retriever.applies_at(input_ids.shape[1]):
             return scores
         if not self._latest or len(self._latest[0]) != len(scores):
             raise UserError(_OTHER_MODEL)
@@ -63,7 +65,9 @@ class KNNLogitsProcessor(LogitsProcessor):
         log_total = (best.values - log_probs.gather(1, best.indices)).nan_to_num(nan=-torch.inf)
         log_probs = log_probs.nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
         rows = torch.arange(len(scores), device=scores.device)
-        retrieved = self.retriever(queries, log_probs, rows, self._draws(input_ids))
+        trails = self._trails.before(input_ids, queries)
+        retrieved = self.retriever(queries, log_probs, rows, trails, self._draws(input_ids))
+        self._trails.after(input_ids, retrieved.trails)
         return retrieved.perturbed.over_vocabulary(log_probs).add_(log_total)
 
     def check_usable_with(self, model: PreTrainedModel) -> None:

@@ -1,0 +1,178 @@
+"""t5-small through each interface, beside stock `generate` and CTranslate2, which have no retrieval."""
+
+import functools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import baselines
+import common
+import torch
+from timing import race
+
+from hf_knn_diverse import Datastore, KNNLogitsProcessor, group_beam_search
+from hf_knn_diverse.experiments.levels import at_level
+from hf_knn_diverse.presets import PERTURBATIONS
+
+TWENTY_BEAMS = {"num_beams": 20, "num_return_sequences": 20}
+TWENTY_GROUPS = TWENTY_BEAMS | {"num_beam_groups": 20, "diversity_penalty": 0.5}
+
+
+class Suites:
+    def __init__(self, arguments, corpus):
+        self.arguments, self.corpus = arguments, corpus
+        self.store = common.store(arguments, corpus)
+        self.translator = common.translator(arguments, corpus)
+        self.test = [source for source, _ in common.pairs(arguments, corpus, "test")]
+        self.translator(self.test[:2], n=2)  # opens the index and packs the weights
+
+    def candidates(self):
+        sources, prompts = self._input(self.arguments.sentences)
+        int8 = common.translator(self.arguments, self.corpus, "int8")
+        int8(sources[:2], n=2)
+        with KNNLogitsProcessor(self.translator.model, self.store) as knn:
+            groups = {"custom_generate": group_beam_search, "logits_processor": [knn], **TWENTY_GROUPS}
+            systems = {
+                "Stock generate": baselines.at_each(
+                    (4, 12), baselines.generate, *common.t5(), prompts, **TWENTY_BEAMS
+                ),
+                **self._ctranslate2(prompts, (4, 16), beams=20),
+                "group_beam_search, 20 groups": baselines.generate(*common.t5(), prompts, 16, **groups),
+                "Translator, 20 groups": lambda: self.translator(sources, n=20, search="groups"),
+                "Translator": lambda: self.translator(sources, n=20),
+                "Translator, int8": lambda: int8(sources, n=20),
+            }
+            self._race("20 candidates", sources, systems)
+        distinct = [len(set(each.texts)) for each in self.translator(sources, n=20, search="groups")]
+        print(f"\nDistinct candidates of 20 groups: {sum(distinct) / len(distinct):.1f}")
+
+    def greedy(self):
+        sources, prompts = self._input(1000)
+        systems = {
+            "Stock generate": baselines.at_each((32, 128), baselines.generate, *common.t5(), prompts),
+            **self._ctranslate2(prompts, (128,), beams=1),
+            "Translator": lambda: self.translator(sources),
+        }
+        self._race("One candidate", sources, systems)
+
+    def single(self):
+        sources, prompts = self._input(self.arguments.sentences)
+        systems = {
+            "Stock generate": baselines.generate(*common.t5(), prompts, 1),
+            **self._ctranslate2(prompts, (1,), beams=1),
+            "Translator": lambda: [self.translator(source) for source in sources],
+        }
+        self._race("One candidate, one sentence at a time", sources, systems)
+
+    def processor(self):
+        """At a fixed length, since retrieval changes the translations."""
+        for beams, batch_size, count in ((1, 1, 16), (1, 32, 128), (5, 16, 48)):
+            sources, prompts = self._input(count)
+            run = functools.partial(
+                baselines.generate,
+                *common.t5(),
+                prompts,
+                batch_size,
+                num_beams=beams,
+                min_new_tokens=20,
+                max_new_tokens=20,
+            )
+            with KNNLogitsProcessor(self.translator.model, self.store) as knn:
+                systems = {"Stock generate": run(), "With the processor": run(logits_processor=[knn])}
+                self._race(f"The processor, {beams} beams, batch {batch_size}, 20 tokens", sources, systems)
+
+    def perturbations(self):
+        sources, _ = self._input(self.arguments.sentences)
+        run = functools.partial(self.translator, sources, n=20, search="groups")
+        kinds = reversed(PERTURBATIONS)
+        self._race(
+            "20 groups",
+            sources,
+            {kind: functools.partial(run, **at_level(kind, 0.5, self.store)) for kind in kinds},
+        )
+
+    def commands(self):
+        sources, _ = self._input(1)
+
+        def command(*arguments):
+            line = [sys.executable, "-m", "hf_knn_diverse.cli", *arguments]
+            return functools.partial(
+                subprocess.run, line, input=sources[0], text=True, capture_output=True, check=True
+            )
+
+        systems = {
+            "--help": command("--help"),
+            "info": command("info", self.store.path),
+            "translate": command("translate", "--store", self.store.path),
+        }
+        self._race("Commands, with start-up (runs a second)", sources, systems)
+
+    def build(self):
+        """Teacher forcing runs on one batch in ten, spread over the corpus. Both are in pairs a second."""
+        pairs = common.pairs(self.arguments, self.corpus, "train")
+        model, tokenizer = common.t5()
+        batches = [pairs[start : start + 32] for start in range(0, len(pairs), 32)][::10]
+
+        @torch.inference_mode()
+        def teacher_force():
+            for batch in batches:
+                prompts, targets = [self.store.task.prompt(s) for s, _ in batch], [t for _, t in batch]
+                inputs = tokenizer(prompts, text_target=targets, return_tensors="pt", padding=True).to(
+                    model.device
+                )
+                decoder_ids = model.prepare_decoder_input_ids_from_labels(inputs.pop("labels"))
+                model(**inputs, decoder_input_ids=decoder_ids, use_cache=False)
+
+        with tempfile.TemporaryDirectory() as folder:
+            build = functools.partial(
+                Datastore.build, model, tokenizer, pairs, Path(folder, "store"), **common.LANGUAGES
+            )
+            counts = [sum(map(len, batches)), len(pairs)]
+            race(
+                f"{self.corpus}: a whole build", counts, {"Teacher forcing": teacher_force, "Build": build}, 1
+            )
+
+    def _input(self, count):
+        sources = common.evenly(self.test, count)
+        return sources, [self.store.task.prompt(source) for source in sources]
+
+    def _ctranslate2(self, prompts, batch_sizes, beams):
+        kinds = ("float32", "int8") if self.arguments.ctranslate2 else ()
+        engines = {
+            kind: baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, kind) for kind in kinds
+        }
+        return {
+            f"CTranslate2, {kind}": baselines.at_each(
+                batch_sizes, baselines.ctranslate2, engine, common.t5()[1], prompts, beams=beams
+            )
+            for kind, engine in engines.items()
+        }
+
+    def _race(self, title, sources, systems):
+        race(
+            f"{self.corpus}, {len(sources)} sentences: {title}",
+            [len(sources)] * len(systems),
+            systems,
+            self.arguments.repeats,
+        )
+
+
+def main():
+    suites = [name for name in vars(Suites) if not name.startswith("_")]
+    parser = common.parser(__doc__)
+    parser.add_argument("--corpora", nargs="+", default=["multi30k", "postgres-ende"])
+    parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
+    parser.add_argument("--sentences", type=int, default=60)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--ctranslate2", action="store_true", help="needs: pip install ctranslate2")
+    arguments = parser.parse_args()
+    common.print_machine()
+    for corpus in arguments.corpora:
+        runner = Suites(arguments, corpus)
+        for suite in arguments.suites:
+            getattr(runner, suite)()
+
+
+if __name__ == "__main__":
+    main()

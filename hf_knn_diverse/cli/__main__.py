@@ -1,0 +1,3 @@
+from hf_knn_diverse.cli.main import main
+
+main()

@@ -1,0 +1,162 @@
+"""The `translate` command."""
+
+import functools
+import logging
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import typer
+
+from hf_knn_diverse.cli.options import Encoding, Input, Output, Overwrite
+from hf_knn_diverse.cli.store import Device, Revision
+from hf_knn_diverse.corpus import (
+    OutputFormat,
+    ReadOptions,
+    Translation,
+    fill_document,
+    is_document,
+    open_output,
+    read_segments,
+    write_translations,
+)
+from hf_knn_diverse.distributed import is_main_process, process_device, workers
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.presets import PRESETS
+from hf_knn_diverse.settings import Precision, Search, Settings
+
+logger = logging.getLogger(__name__)
+
+
+StoreOption = Annotated[str | None, typer.Option("--store", help="A store's folder or Hub id.")]
+Model = Annotated[str | None, typer.Option(help="A model to use alone, or where the store's model is now.")]
+PrecisionOption = Annotated[Precision | None, typer.Option(help="Faster, and slightly different results.")]
+Preset = Annotated[str | None, typer.Option(help=f"The paper's settings: {', '.join(PRESETS)}.")]
+Diversity = Annotated[float | None, typer.Option(help=f"From 0 to 1. Default: {Settings.diversity}.")]
+Count = Annotated[int, typer.Option("-n", "--n", help="Candidates for each segment.")]
+
+
+def translate(
+    store: StoreOption = None,
+    input: Input = None,
+    output: Output = None,
+    n: Count = Settings.n,
+    format: Annotated[
+        OutputFormat | None, typer.Option(help="Default: text for one candidate, else jsonl.")
+    ] = None,
+    diversity: Diversity = None,
+    rerank: Annotated[
+        str | None, typer.Option(help="mbr puts the candidate most like the others first.")
+    ] = None,
+    model: Model = None,
+    source_lang: Annotated[str | None, typer.Option(help="Without a store: the language to read.")] = None,
+    target_lang: Annotated[str | None, typer.Option(help="Without a store: the language to write.")] = None,
+    template: Annotated[str | None, typer.Option(help="Without a store: the input, with {source}.")] = None,
+    search: Annotated[Search | None, typer.Option(help=f"Default: {Settings.search}.")] = None,
+    beams: Annotated[int | None, typer.Option(help="Hypotheses to keep. Default: n.")] = None,
+    groups: Annotated[int | None, typer.Option(help="For --search groups. Default: one per beam.")] = None,
+    diversity_penalty: Annotated[
+        float | None, typer.Option(help=f"For --search groups. Default: {Settings.diversity_penalty}.")
+    ] = None,
+    top_p: Annotated[
+        float | None, typer.Option(help=f"For --search sample. Default: {Settings.top_p}.")
+    ] = None,
+    k: Annotated[int | None, typer.Option("-k", "--k", help=f"Neighbours. Default: {Settings.k}.")] = None,
+    weight: Annotated[float | None, typer.Option(help="The store's share. Default: calibrated.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="Divides distances. Default: calibrated.")] = None,
+    perturbation: Annotated[
+        str | None, typer.Option(help="static:MEAN,STD, adaptive:MEAN_SCALE,STD_SCALE or randomized:RATIO.")
+    ] = None,
+    uniquify: Annotated[bool | None, typer.Option(help="Count only a token's nearest neighbour.")] = None,
+    preset: Preset = None,
+    tuned: Annotated[bool | None, typer.Option(help="Use the settings that tune saved. Default: on.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help=f"For perturbations and sampling. Default: {Settings.seed}.")
+    ] = None,
+    keep_placeholders: Annotated[bool | None, typer.Option(help="Match the source's. Default: on.")] = None,
+    exact_matches: Annotated[
+        bool | None, typer.Option(help="Put a stored translation first. Default: on.")
+    ] = None,
+    max_new_tokens: Annotated[int | None, typer.Option(help="Default: follows the source's length.")] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(help="Segments at once. 1 answers each line at once.")
+    ] = None,
+    precision: PrecisionOption = None,
+    device: Device = None,
+    revision: Revision = None,
+    encoding: Encoding = ReadOptions.encoding,
+    overwrite: Overwrite = False,
+) -> None:
+    """Translate text or JSON Lines, one segment a line, or fill the gaps of a PO or XLIFF file."""
+    options = given_settings(locals())
+    if not store and not model:
+        raise UserError("Give --store, or --model with --source-lang and --target-lang.")
+    if input and is_main_process() and not input.exists():
+        raise UserError(f"There is no file {input}.")
+    if input and is_document(input) and format:
+        raise UserError("A PO or XLIFF file is written in its own format. Leave out --format.")
+    if not input and sys.stdin.isatty():
+        options.setdefault("batch_size", 1)
+    from hf_knn_diverse.translator import DiverseTranslator
+
+    translator = DiverseTranslator.from_pretrained(
+        store,
+        model=model,
+        revision=revision,
+        device=process_device() or device,
+        source_lang=source_lang,
+        target_lang=target_lang,
+        template=template,
+        precision=precision,
+    )
+    settings = translator.settings(**options)
+    with workers(functools.partial(translator.translate_window, settings=settings)) as map_in_order:
+        if not is_main_process():
+            return
+
+        def translations(sources: Iterable[str]) -> Iterator[Translation]:
+            windows = map_in_order(translator.windows(sources, settings))
+            return _reported(each for window in windows for each in window)
+
+        if input and is_document(input):
+            languages = {
+                "source_lang": translator.task.source_lang,
+                "target_lang": translator.task.target_lang,
+            }
+            fill_document(input, output, translations, overwrite=overwrite, **languages)
+            return
+        with open_output(output, overwrite) as file:
+            format = format or (OutputFormat.TEXT if n == 1 else OutputFormat.JSONL)
+            write_translations(translations(read_segments(input, encoding)), file, format)
+
+
+def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the user gave and that name a setting."""
+    names = {"preset", "tuned", *Settings.__dataclass_fields__}
+    return {name: value for name, value in arguments.items() if name in names and value is not None}
+
+
+def _reported(translations: Iterable[Translation]) -> Iterator[Translation]:
+    """Passes them on with a progress bar, and then says what the model could not read or finish."""
+    from tqdm import tqdm
+
+    unknown: Counter[str] = Counter()
+    cut_off = []
+    hidden = True if sys.stdout.isatty() else None
+    for number, translation in enumerate(
+        tqdm(translations, unit=" segments", leave=False, disable=hidden), 1
+    ):
+        unknown.update(translation.unknown_characters)
+        if any(candidate.truncated for candidate in translation.candidates):
+            cut_off.append(number)
+        yield translation
+    if unknown:
+        counts = ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(20))
+        logger.warning("The model cannot represent some characters, and dropped them. Segments: %s.", counts)
+    if cut_off:
+        logger.warning(
+            "A candidate hit the length limit in %s segments, first in %s. Raise it with --max-new-tokens.",
+            f"{len(cut_off):,}",
+            ", ".join(map(str, cut_off[:10])),
+        )

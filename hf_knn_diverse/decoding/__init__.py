@@ -1,0 +1,1 @@
+"""Searching for translations, one model step at a time."""

@@ -1,0 +1,1 @@
+"""Showing how candidates differ and what supports them."""

@@ -1,0 +1,59 @@
+"""Explanations as one self-contained HTML page, which also shows in a notebook."""
+
+import html
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from hf_knn_diverse.corpus import Translation
+from hf_knn_diverse.explanation.differences import differences, words
+
+MOST_SEGMENTS = 200  # with 20 candidates each, a page of some tens of megabytes
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__ or __name__, "."),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each segment has a "source", and "candidates" or, from EDITOR, a "draft" and "rounds"."""
+
+    segments: list[dict[str, Any]]
+    source_lang: str = ""
+    target_lang: str = ""
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), ensure_ascii=False) + "\n"
+
+    def to_html(self) -> str:
+        return _TEMPLATES.get_template("page.html").render(vars(self))
+
+    def _repr_html_(self) -> str:
+        """A frame keeps our styles and the notebook's apart."""
+        rows = sum(
+            4 + len(each.get("candidates", ())) + 2 * len(each.get("rounds", ())) for each in self.segments
+        )
+        style = f"width:100%;height:{min(300 + 34 * rows, 800)}px;border:0"
+        return f'<iframe title="Translations" sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+
+
+def segment_of(
+    translation: Translation, tokens: Sequence[list[dict[str, Any]]] | None = None
+) -> dict[str, Any]:
+    """Without each candidate's `tokens`, a segment shows only how their words differ."""
+    tokens = tokens or [[{"text": word} for word in words(text)] for text in translation.texts]
+    candidates = []
+    for candidate, own in zip(translation.candidates, tokens, strict=True):
+        marks = differences(translation.texts[0], [token["text"] for token in own])
+        marked = [
+            token | {"differs": differs, "gap_after": gap}
+            for token, (differs, gap) in zip(own, marks, strict=True)
+        ]
+        candidates.append(vars(candidate) | {"tokens": marked})
+    return {"source": translation.source, "candidates": candidates}

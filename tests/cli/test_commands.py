@@ -1,0 +1,145 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from hf_knn_diverse import DiverseTranslator
+from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
+
+LINES = ["the big cat", "", "a dog\u2028and ä cat", "the dog"]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A folder with a saved model, its store, and files to read."""
+    from hf_knn_diverse import Datastore
+    from hf_knn_diverse.models.loading import load_model
+
+    folder = tmp_path_factory.mktemp("commands")
+    tiny_model("marian").save_pretrained(folder / "model")
+    tiny_tokenizer().save_pretrained(folder / "model")
+    Datastore.build(
+        *load_model(str(folder / "model")), PAIRS, folder / "store", source_lang="en", target_lang="de"
+    )
+    (folder / "input.txt").write_text("\r\n".join(LINES), "utf-8-sig", newline="")
+    (folder / "dev.tsv").write_text("en\tde\nthe red dog\tder rote Hund\na cat\teine Katze\n")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_that_folder(saved, monkeypatch):
+    monkeypatch.chdir(saved)
+
+
+def test_text_output_has_one_line_for_each_input_line_and_equals_python(command, caplog):
+    result = command("translate", "--store", "store", "--input", "input.txt")
+    expected = DiverseTranslator.from_pretrained("store")(LINES)
+    assert result.out.split("\n") == [*(each.texts[0] for each in expected), ""]
+    assert result.out.split("\n")[1::2] == ["", "der Hund"]
+    assert "'ä' in 1" in caplog.text
+
+
+def test_several_candidates_come_as_json_lines_that_evaluate_reads(command, tmp_path):
+    options = ["-n", 3, "--search", "groups", "--perturbation", "randomized:2", "--max-new-tokens", 2]
+    assert not command(
+        "translate", "--store", "store", "-i", "input.txt", "-o", tmp_path / "out", *options
+    ).error
+    records = [json.loads(line) for line in (tmp_path / "out").read_text().split("\n")[:-1]]
+    assert [record["source"] for record in records] == LINES
+    assert [len(record["candidates"]) for record in records] == [3, 1, 3, 3]
+    assert any(each.get("truncated") for record in records for each in record["candidates"])
+    report = command("evaluate", tmp_path / "out", "--references", "input.txt", "--json")
+    assert json.loads(report.out)["sentences"] == 4
+
+
+def test_a_model_translates_without_a_store(command):
+    alone = command(
+        "translate", "--model", "model", "--source-lang", "en", "--target-lang", "de", "-i", "input.txt"
+    )
+    assert alone.out == command("translate", "--store", "store", "--weight", 0, "-i", "input.txt").out != ""
+
+
+def test_a_po_file_is_filled(command, tmp_path):
+    (tmp_path / "de.po").write_text('msgid "the dog"\nmsgstr ""\n')
+    assert (
+        '#, fuzzy\nmsgid "the dog"\nmsgstr "der Hund"'
+        in command("translate", "--store", "store", "-i", tmp_path / "de.po").out
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "--store"),
+        (["--store", "./nowhere"], "no store"),
+        (["--store", "store", "-i", "nothing.txt"], "nothing.txt"),
+        (["--store", "store", "-i", "input.txt", "-o", "dev.tsv"], "--overwrite"),
+        (["--store", "store", "-i", "input.txt", "--weight", 7], "weight must be from 0 to 1"),
+        (["--store", "store", "-i", "input.txt", "--target-lang", "fr"], "'de', not 'fr'"),
+        (["--store", "store", "-i", "input.txt", "--device", "abacus"], "abacus"),
+        (["--model", "model", "-i", "input.txt"], "both languages"),
+        (["--model", "store", "-i", "input.txt"], "Cannot load the model"),
+    ],
+)
+def test_a_mistake_gives_one_message(command, arguments, cause):
+    result = command("translate", *arguments)
+    assert cause in result.error
+    assert "\n" not in result.error
+    assert not result.out
+
+
+def test_a_line_that_is_too_long_leaves_no_output_file(command, tmp_path):
+    (tmp_path / "long.txt").write_text("a dog\n" + "cat " * 300)
+    result = command("translate", "--store", "store", "-i", tmp_path / "long.txt", "-o", tmp_path / "out")
+    assert "Line 2" in result.error
+    assert [path.name for path in tmp_path.iterdir()] == ["long.txt"]
+
+
+def test_tune_saves_what_it_prints(command, tmp_path):
+    DiverseTranslator.from_pretrained("store").store.save_pretrained(tmp_path / "store")
+    options = json.loads(command("tune", tmp_path / "store", "dev.tsv", "-n", 3, "--target-dp", 80).out)
+    assert DiverseTranslator.from_pretrained(tmp_path / "store").settings().diversity == options["diversity"]
+
+
+def test_compare_writes_a_table_json_and_a_plot(command, tmp_path):
+    result = command("compare", "store", "dev.tsv", "-o", tmp_path, "-n", 2, "--level", 1)
+    assert result.out == (tmp_path / "report.md").read_text()
+    assert "| kNN + DBS + adaptive |" in result.out
+    assert len(json.loads((tmp_path / "report.json").read_text())["systems"]) == 11 + 4
+    assert (tmp_path / "report.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_explain_writes_a_page_or_its_data(command):
+    assert "<summary" in command("explain", "--store", "store", "-i", "input.txt", "-n", 2).out
+    data = json.loads(command("explain", "--store", "store", "-i", "input.txt", "-n", 2, "--json").out)
+    assert [segment["source"] for segment in data["segments"]] == [line for line in LINES if line]
+
+
+def test_the_demo_shows_the_stores_terms(command):
+    alone, adapted = command("demo", "-n", 2).out.split("\n")[3:5]
+    assert "Siebträger" in adapted
+    assert "Siebträger" not in alone
+
+
+def test_help_imports_no_torch():
+    code = "import sys, hf_knn_diverse.cli.main; sys.exit(bool({'torch', 'transformers'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_two_processes_write_what_one_does(command, tmp_path, free_port):
+    (tmp_path / "in.txt").write_text("".join(f"the dog {number}\n" for number in range(70)))
+    arguments = ["translate", "--store", "store", "-i", str(tmp_path / "in.txt"), "--batch-size", "2"]
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    launch += [
+        "--main_process_ip",
+        "127.0.0.1",
+        "--main_process_port",
+        str(free_port),
+        "-m",
+        "hf_knn_diverse.cli",
+    ]
+    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1"}
+    subprocess.run([*launch, *arguments, "-o", tmp_path / "out"], env=environment, check=True, timeout=300)
+    assert (tmp_path / "out").read_text() == command(*arguments).out

@@ -1,0 +1,87 @@
+import functools
+import logging
+import socket
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives an architecture's tiny model with its tokenizer and a store of `PAIRS`. Do not change them."""
+    from hf_knn_diverse import Datastore
+    from tests.tiny import DECODERS, PAIRS, tiny_model, tiny_tokenizer
+
+    @functools.cache
+    def make(architecture="t5", key_layer="ffn"):
+        model, tokenizer = tiny_model(architecture), tiny_tokenizer(architecture)
+        store = Datastore.build(
+            model,
+            tokenizer,
+            PAIRS,
+            tmp_path_factory.mktemp(architecture) / "store",
+            source_lang="en",
+            target_lang="de",
+            template="{source}:" if architecture in DECODERS else "{source}",
+            key_layer=key_layer,
+        )
+
+        def batch(*sources):
+            return tokenizer(
+                [store.task.prompt(source) for source in sources], return_tensors="pt", padding=True
+            )
+
+        return SimpleNamespace(model=model, tokenizer=tokenizer, store=store, batch=batch)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def espresso(tmp_path_factory):
+    """The real t5-small, with a store of the demo's sample. Do not change them."""
+    from hf_knn_diverse import Datastore, DiverseTranslator, sample
+    from hf_knn_diverse.corpus import iter_pairs
+    from hf_knn_diverse.models.loading import load_model
+
+    model, tokenizer = load_model(sample.MODEL, "cpu")
+    path = tmp_path_factory.mktemp("espresso") / "store"
+    store = Datastore.build(model, tokenizer, sample.MEMORY, path, source_lang="en", target_lang="de")
+    sources, references = map(list, zip(*iter_pairs(sample.HELD_OUT, "en", "de"), strict=True))
+    translator = DiverseTranslator(model, tokenizer, store)
+    return SimpleNamespace(
+        model=model,
+        tokenizer=tokenizer,
+        store=store,
+        translator=translator,
+        sources=sources,
+        references=references,
+    )
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    """Runs `knn-diverse` in this process, and gives its exit message and its output."""
+    from hf_knn_diverse.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["knn-diverse", *map(str, arguments)])
+        for package in ("hf_knn_diverse", "hf_editor"):
+            monkeypatch.setattr(logging.getLogger(package), "handlers", [])
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capfd.readouterr()
+        return SimpleNamespace(error=stopped.value.code or None, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

@@ -1,0 +1,48 @@
+import pytest
+import torch
+import transformers as hf
+
+from hf_knn_diverse import Datastore, UserError
+from hf_knn_diverse.models.linear import can_pack
+from hf_knn_diverse.models.loading import fingerprint
+from hf_knn_diverse.models.twin import twin_of
+from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
+
+IDS = torch.arange(10, 22).view(2, 6)
+
+
+@pytest.mark.parametrize(("precision", "error"), [(None, 1e-5), ("bfloat16", 0.05), ("int8", 0.15)])
+@pytest.mark.parametrize("pack", [True, False])
+@torch.no_grad()
+def test_a_twin_computes_what_its_model_does_and_leaves_it_alone(precision, error, pack):
+    model = tiny_model("gpt2")
+    expected = model(IDS).logits
+    if precision == "int8" and not (pack and can_pack(model.lm_head.weight)):
+        with pytest.raises(UserError, match="int8"):
+            twin_of(model, pack, precision)
+        return
+    logits = twin_of(model, pack, precision)(IDS).logits.float()
+    assert (logits - expected).norm() / expected.norm() < error
+    assert torch.equal(model(IDS).logits, expected)
+
+
+def test_a_fingerprint_survives_a_cast_and_not_a_little_training():
+    model = tiny_model()
+    original = fingerprint(model)
+    assert fingerprint(tiny_model().bfloat16()) == fingerprint(tiny_model().half()) == original
+    model(input_ids=IDS, decoder_input_ids=IDS, labels=IDS).loss.backward()
+    torch.optim.Adam(model.parameters(), 1e-3).step()
+    assert fingerprint(model) != original
+
+
+def test_an_encoder_is_refused(tmp_path):
+    config = hf.BertConfig(vocab_size=99, hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
+    with pytest.raises(UserError, match="BertForMaskedLM cannot generate"):
+        Datastore.build(
+            hf.BertForMaskedLM(config),
+            tiny_tokenizer(),
+            PAIRS,
+            tmp_path / "s",
+            source_lang="en",
+            target_lang="de",
+        )

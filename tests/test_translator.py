@@ -1,0 +1,166 @@
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hf_knn_diverse import DiverseTranslator, UserError
+from tests.decoding import slow
+from tests.tiny import ARCHITECTURES, EOS, PAIRS, WORDS
+
+SEARCHES = ["spread", "groups", "beam", "sample"]
+PERTURBATIONS = ["none", "static:3,1", "adaptive:0.2,0.1", "randomized:3"]
+SOURCES = ["the big red cat and the dog", "a dog", "the file"]
+
+
+@pytest.fixture(scope="module")
+def translator(tiny):
+    return DiverseTranslator(tiny().model, tiny().tokenizer, tiny().store)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_the_store_alone_gives_back_its_pairs(tiny, architecture):
+    it = tiny(architecture)
+    results = DiverseTranslator(it.model, it.tokenizer, it.store)(dict(PAIRS), k=1, weight=1, temperature=1)
+    assert [(each.source, *each.texts) for each in results] == PAIRS
+
+
+@pytest.mark.parametrize("perturbation", PERTURBATIONS)
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_result_does_not_depend_on_its_batch(translator, search, perturbation):
+    options = {"n": 4, "search": search, "perturbation": perturbation, "k": 4, "weight": 0.6}
+    together = translator(SOURCES, **options)
+    for batched, alone in zip(together, translator(SOURCES, batch_size=1, **options), strict=True):
+        assert len(batched.candidates) == 4
+        assert batched.texts == alone.texts
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_scores_are_log_probabilities_without_noise_or_penalty(tiny, translator, search):
+    it = tiny()
+    chosen = translator.settings(
+        n=4, search=search, k=5, weight=0.8, temperature=20, perturbation="static:3,1"
+    )
+    sentence = translator.prepare(["a red dog"], chosen)
+    for hypothesis in translator.searcher(sentence, chosen)[0][:4]:
+        log_probs = []
+        for step, token in enumerate(hypothesis.tokens):
+            p_model, query = slow.model_step(it.model, sentence[0].ids, hypothesis.tokens[:step])
+            p_model[translator.codec.banned_ids] = 0
+            log_probs.append(
+                np.log(slow.papers_rule(p_model / p_model.sum(), query, it.store, 5, 0.8, 20)[token])
+            )
+        assert hypothesis.total_log_prob == pytest.approx(sum(log_probs), abs=1e-2)
+
+
+@settings(max_examples=15)
+@given(
+    source=st.lists(st.sampled_from(WORDS), min_size=4, max_size=6).map(" ".join),
+    n=st.integers(2, 8),
+    diversity=st.floats(0, 1),
+    perturbation=st.sampled_from(PERTURBATIONS),
+)
+def test_candidates_differ_and_the_first_is_no_worse_than_a_single_one(
+    translator, source, n, diversity, perturbation
+):
+    (single,) = translator(source, weight=0.9)[0].candidates
+    (many,) = translator(source, weight=0.9, n=n, diversity=diversity, perturbation=perturbation)
+    assert len(set(many.texts)) == n
+    ranks = [(each.truncated, -each.score) for each in many.candidates]
+    assert ranks == sorted(ranks)
+    assert ranks[0] <= (single.truncated, -single.score + 1e-4)
+
+
+def test_samples_follow_the_nucleus(tiny, translator):
+    chosen = translator.settings(
+        n=500, search="sample", top_p=0.5, weight=0, max_new_tokens=1, keep_placeholders=False
+    )
+    sentence = translator.prepare(["a dog"], chosen)
+    counts = Counter(hypothesis.tokens[0] for hypothesis in translator.searcher(sentence, chosen)[0])
+    p, _ = slow.model_step(tiny().model, sentence[0].ids, [])
+    p[translator.codec.banned_ids] = 0
+    order = np.argsort(-p)
+    nucleus = order[: np.searchsorted(p[order].cumsum(), 0.5 * p.sum()) + 1]
+    assert len(nucleus) > 1
+    assert set(counts) == set(nucleus)
+    assert [counts[token] / 500 for token in nucleus] == pytest.approx(
+        p[nucleus] / p[nucleus].sum(), abs=0.06
+    )
+
+
+@pytest.mark.parametrize("architecture", ["t5", "fsmt", "llama"])
+def test_one_candidate_without_a_store_is_stock_greedy_search(tiny, architecture):
+    it = tiny(architecture)
+    alone = DiverseTranslator(
+        it.model, it.tokenizer, source_lang="en", target_lang="de", template=it.store.task.template
+    )
+    batch = it.batch(*SOURCES)
+    ids = it.model.generate(
+        **batch, max_new_tokens=7, suppress_tokens=alone.codec.banned_ids, eos_token_id=EOS
+    )
+    start = 0 if it.model.config.is_encoder_decoder else batch["input_ids"].shape[1]
+    expected = [text.strip() for text in it.tokenizer.batch_decode(ids[:, start:], skip_special_tokens=True)]
+    assert [each.texts[0] for each in alone(SOURCES, max_new_tokens=7, keep_placeholders=False)] == expected
+
+
+def test_a_stored_source_gets_its_stored_translation_first(translator):
+    assert translator(" the red file ")[0].texts == ["die rote Datei"]
+    texts = translator("the red file", n=5)[0].texts
+    assert (texts[0], len(set(texts))) == ("die rote Datei", 5)
+    assert translator("the red file", weight=0)[0].texts != ["die rote Datei"]
+    assert translator("the red file", exact_matches=False)[0].candidates[0].score < 0
+
+
+def test_blank_and_repeated_sources_keep_their_places(translator):
+    results = translator(["a dog", "", "the file", "  ", "a dog"], n=2)
+    assert [each.source for each in results] == ["a dog", "", "the file", "  ", "a dog"]
+    assert [results[1].texts, results[3].texts] == [[""], [""]]
+    assert results[0] == results[4]
+    assert translator([]) == []
+
+
+def test_an_endless_input_streams(translator):
+    endless = (f"dog {number}" for number in itertools.count())
+    assert next(translator.stream(endless, batch_size=2, max_new_tokens=2)).source == "dog 0"
+
+
+def test_nothing_is_cut_silently(translator):
+    with pytest.raises(UserError, match=r"Line 3 has 601 tokens.*512"):
+        translator(["a", "", "cat " * 599 + "cat"], batch_size=1)
+    assert translator("the big red dog", max_new_tokens=1)[0].candidates[0].truncated
+    assert translator("ein Bär <b> ~")[0].unknown_characters == ("ä", "~")
+
+
+def test_a_scorer_of_ones_own_sets_the_order_and_the_scores(translator):
+    plain = translator("a dog", n=5)[0]
+    shortest = translator("a dog", n=5, rerank=lambda source, texts: [-len(text) for text in texts])[0]
+    assert set(shortest.texts) == set(plain.texts)
+    assert [each.score for each in shortest.candidates] == [-len(text) for text in shortest.texts]
+
+
+def test_a_preset_gives_the_papers_settings(translator):
+    chosen = translator.settings(preset="law", perturbation="static", n=20)
+    assert (chosen.k, chosen.weight, chosen.temperature, chosen.group_count) == (64, 0.8, 10, 20)
+    assert (chosen.perturbation.mean, chosen.perturbation.std) == (16.9, 2.0)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"n": 0},
+        {"n": 10**9},
+        {"beams": 2, "n": 3},
+        {"groups": 3, "n": 4, "search": "groups"},
+        {"diversity": 2},
+        {"search": "greedy"},
+        {"perturbation": "static"},
+        {"preset": "news"},
+        {"rerank": "comet"},
+        {"num_beams": 4},
+    ],
+)
+def test_a_bad_option_is_named(translator, options):
+    with pytest.raises(UserError, match=next(iter(options))):
+        translator("a dog", **options)
