@@ -102,7 +102,7 @@ class Layer(nn.Module):
         return [part.contiguous() for part in layout.by_head(self.cross_key_value(states), 2)]
 
     def _add(self, states: Tensor, update: Tensor) -> Tensor:
-        return states + F.dropout(update, self.dropout, self.training)
+        return states + (F.dropout(update, self.dropout) if self.training else update)
 
 
 class Transformer(nn.Module):
@@ -110,6 +110,7 @@ class Transformer(nn.Module):
         super().__init__()
         self.width, self.heads = config.d_model, config.num_attention_heads
         self.tokens = nn.Embedding(config.vocab_size, self.width)
+        self.token_head = nn.Linear(self.width, config.vocab_size, bias=False)  # tied to `tokens`
         self.origins = nn.Embedding(len(Origin), self.width) if config.recipe == "default" else None
         self.dropout = nn.Dropout(config.dropout)
         self.encoder = nn.ModuleList(Layer(config, False) for _ in range(config.encoder_layers))
@@ -163,9 +164,9 @@ class Decoder:
         return layout.unpack(states)
 
     def token_logits(self, sequences: Sequences, marked: np.ndarray) -> Tensor:
-        """The token head, (marked positions, vocabulary). Its weights are the embeddings."""
+        """(marked positions, vocabulary)."""
         states, _ = self._packed_states(sequences)
-        return F.linear(self.pick(states, marked[sequences.mask]), self.transformer.tokens.weight)
+        return self.transformer.token_head(self.pick(states, marked[sequences.mask]))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return self.transformer.tensor(array)

@@ -23,13 +23,12 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
     config_class = EditorConfig
     base_model_prefix = "transformer"
     _supports_sdpa = True
-    _tied_weights_keys = {"lm_head.weight": "transformer.tokens.weight"}  # noqa: RUF012
+    _tied_weights_keys = {"transformer.token_head.weight": "transformer.tokens.weight"}  # noqa: RUF012
 
     def __init__(self, config: EditorConfig) -> None:
         super().__init__(config)
         self.transformer = Transformer(config)
         self.heads = PaperRecipe(config) if config.recipe == "paper" else DefaultRecipe(config)
-        self.lm_head = nn.Linear(config.d_model, config.vocab_size, bias=False)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -42,6 +41,12 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
 
     def set_input_embeddings(self, embeddings: nn.Embedding) -> None:
         self.transformer.tokens = embeddings
+
+    def get_output_embeddings(self) -> nn.Linear:
+        return self.transformer.token_head
+
+    def set_output_embeddings(self, head: nn.Linear) -> None:
+        self.transformer.token_head = head
 
     def forward(
         self,

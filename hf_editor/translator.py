@@ -18,6 +18,7 @@ from hf_editor.segments import Segment
 from hf_editor.token_rows import TokenRows
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.loading import load_model
+from hf_knn_diverse.models.twin import twin_of
 
 DraftKind = Literal["empty", "lexicon", "memory"]
 BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
@@ -61,9 +62,13 @@ class EditorTranslator:
             raise UserError("This model was not made by hf-editor train. Use knn-diverse translate for it.")
 
     @classmethod
-    def from_pretrained(cls, name: str, device: str | None = None) -> Self:
-        """From a folder or the Hub. `dataclasses.replace` then sets the other fields."""
-        return cls(*load_model(name, device))
+    def from_pretrained(cls, name: str, device: str | None = None, precision: str | None = None) -> Self:
+        """Load from a folder or the Hub, for inference only. `dataclasses.replace` sets the other fields.
+
+        `precision` is float32, bfloat16 or int8.
+        """
+        model, tokenizer = load_model(name, device)
+        return cls(twin_of(model, precision=precision), tokenizer)
 
     @property
     def is_editor(self) -> bool:

@@ -55,7 +55,7 @@ def train(
     learning_rate: Annotated[float | None, Option(help="AdamW's, at its peak.")] = None,
     warmup_steps: Annotated[int | None, Option(help="Until the peak.")] = None,
     weight_decay: Annotated[float | None, Option(help="Of matrices.")] = None,
-    precision: Annotated[Precision | None, Option(help="Default: bf16 where the hardware has it.")] = None,
+    precision: Annotated[Precision | None, Option(help="Default: bfloat16 if the hardware has it.")] = None,
     eval_steps: Annotated[int | None, Option(help="Between dev scores and checkpoints.")] = None,
     tokenize: Tokenize = None,
     log_with: Annotated[list[str] | None, Option(help="An accelerate tracker, such as tensorboard.")] = None,

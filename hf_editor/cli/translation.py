@@ -34,6 +34,7 @@ from hf_knn_diverse.corpus import (
     open_output,
     write_translations,
 )
+from hf_knn_diverse.settings import Precision
 
 Draft = Annotated[DraftKind, Option(help="Where editing starts, for a line with no draft or constraints.")]
 Memory = Annotated[list[str] | None, Option(metavar="CORPUS", help="Where --draft memory looks. Repeatable.")]
@@ -44,6 +45,7 @@ GlossaryFile = Annotated[
 ]
 HardConstraints = Annotated[bool, Option("--hard-constraints", help="Never delete or split a constraint.")]
 EosPenalty = Annotated[float | None, Option(help="Higher inserts more. Default: tuned in training.")]
+Arithmetic = Annotated[Precision | None, Option(help="Default: the model's. Lower is faster on many CPUs.")]
 MaxRounds = Annotated[int | None, Option(min=0, help="Of editing. Default: 10.")]
 
 
@@ -62,13 +64,14 @@ def translate(
     batch_size: BatchSize = EditorTranslator.batch_size,
     format: Annotated[Literal["text", "jsonl"], Option(help="Of the output.")] = "text",
     device: Device = None,
+    precision: Arithmetic = None,
     encoding: Encoding = ReadOptions.encoding,
     overwrite: Overwrite = False,
 ) -> None:
     """Translate lines of text, or JSON Lines of {"source": "...", "draft": "...", "constraints": ["..."]}."""
     with open_output(output, overwrite) as file:
         translator = _translator(
-            *(model, device, memory, min_similarity, glossary, encoding),
+            *(model, device, precision, memory, min_similarity, glossary, encoding),
             draft=draft,
             hard_constraints=hard_constraints,
             eos_penalty=eos_penalty,
@@ -94,6 +97,7 @@ def evaluate(
     max_rounds: MaxRounds = None,
     tokenize: Tokenize = None,
     device: Device = None,
+    precision: Arithmetic = None,
     encoding: Encoding = ReadOptions.encoding,
     columns: Columns = None,
     split: Split = None,
@@ -102,7 +106,7 @@ def evaluate(
 ) -> None:
     """Report BLEU, rounds and milliseconds for each sentence at batch size 1."""
     translator = _translator(
-        *(model, device, memory, min_similarity, glossary, encoding),
+        *(model, device, precision, memory, min_similarity, glossary, encoding),
         draft=draft,
         hard_constraints=hard_constraints,
         eos_penalty=eos_penalty,
@@ -116,13 +120,14 @@ def evaluate(
 def _translator(
     model: str,
     device: str | None,
+    precision: Precision | None,
     memory: list[str] | None,
     min_similarity: float,
     glossary: Path | None,
     encoding: str,
     **options: Any,
 ) -> EditorTranslator:
-    translator = EditorTranslator.from_pretrained(model, device)
+    translator = EditorTranslator.from_pretrained(model, device, precision)
     if memory:
         pairs = iter_pairs(memory, *translator.languages, ReadOptions(encoding))
         options["memory"] = TranslationMemory(translator.tokenizer, pairs, min_similarity)

@@ -185,7 +185,11 @@ class Run:
         logger.info(
             "%s %.1fM parameters on %s pairs, in %s on %d x %s.",
             f"Resuming at step {progress.step:,}:" if progress.step else "Training",
-            *(self.model.num_parameters() / 1e6, f"{len(self.data.rows):,}", "bf16" if self.bf16 else "fp32"),
+            *(
+                self.model.num_parameters() / 1e6,
+                f"{len(self.data.rows):,}",
+                "bfloat16" if self.bf16 else "float32",
+            ),
             *(self.accelerator.num_processes, self.accelerator.device.type),
         )
 

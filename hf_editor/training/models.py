@@ -42,6 +42,9 @@ def new_model(settings: TrainingSettings, vocab_size: int, max_length_ratio: flo
         max_position_embeddings=max_tokens + 1,
         activation_function="relu",
         scale_embedding=True,
+        # True of every Pegasus, but the converter of CTranslate2 looks them up.
+        normalize_before=True,
+        normalize_embedding=False,
         pad_token_id=PAD,
         bos_token_id=BOS,
         eos_token_id=EOS,

@@ -46,7 +46,7 @@ def learning_rate(settings: TrainingSettings, step: int, total_steps: int) -> fl
 
 def uses_bf16(precision: Precision, device: torch.device) -> bool:
     if precision != "auto":
-        return precision == "bf16"
+        return precision == "bfloat16"
     if device.type == "cpu":
         capabilities = torch.cpu.get_capabilities()
         return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))

@@ -12,7 +12,7 @@ from hf_knn_diverse.errors import UserError
 Preset = Literal["small", "base"]
 Architecture = Literal["editor", "autoregressive", "deep-encoder"]
 RecipeName = Literal["default", "paper"]
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "float32", "bfloat16"]
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def test_a_time_budget_becomes_a_saved_step_count(pairs, tmp_path, monkeypatch):
 def test_bad_pairs_are_counted_and_the_random_state_is_left_alone(pairs, tmp_path, caplog):
     state = torch.get_rng_state()
     corpus = [*pairs[:20], ("cat", ""), ("cat " * 30, "miru"), ("cat", "miru " * 30)]
-    train(corpus, pairs[:2], tmp_path, tiny_settings(max_pair_tokens=20, precision="bf16"))
+    train(corpus, pairs[:2], tmp_path, tiny_settings(max_pair_tokens=20, precision="bfloat16"))
     assert "skipped 1 of 23" in caplog.text and "Left out 2 of 22 pairs" in caplog.text
     assert torch.equal(torch.get_rng_state(), state)
 

@@ -36,7 +36,7 @@ def write_corpus(prefix, pairs):
 
 
 def tiny_settings(**changes):
-    settings = {"vocab_size": 400, "width": 64, "layers": 1, "batch_tokens": 200, "precision": "fp32"}
+    settings = {"vocab_size": 400, "width": 64, "layers": 1, "batch_tokens": 200, "precision": "float32"}
     settings |= {"max_steps": 4, "warmup_steps": 10, "learning_rate": 6e-3}
     return TrainingSettings.from_preset("small", source_lang="en", target_lang="eo", **settings | changes)
 

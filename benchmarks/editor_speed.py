@@ -1,0 +1,114 @@
+"""Milliseconds per sentence, from text to text, for EDITOR and its baselines.
+
+    python benchmarks/editor_speed.py CORPUS MODEL... [--device cuda] [--ctranslate2]
+
+CORPUS is a test set, such as DATA/tanaka-enja/test. On a CPU this uses one thread and counts the process's
+own time, so that other load matters little. Baselines use stock greedy `generate`. "Plain" rows run the
+model as transformers loads it; the others pack its linear layers, as `hf-editor translate` does.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers.utils.logging import disable_progress_bar
+
+from hf_editor.translator import EditorTranslator
+from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.metrics import corpus_bleu
+from hf_knn_diverse.models.loading import load_model
+
+Translate = Callable[[list[str]], list[str]]
+LENGTHS = ((1, 8), (9, 12), (13, 999))  # words in the reference
+BATCH_SIZE = 64
+
+
+def with_transformers(translator: EditorTranslator) -> Translate:
+    translator = replace(translator, batch_size=BATCH_SIZE)
+    return lambda sources: [result.text for result in translator(sources)]
+
+
+def with_ctranslate2(folder: Path, translator: EditorTranslator) -> Iterator[tuple[str, Translate]]:
+    import ctranslate2
+
+    backend = translator.tokenizer.backend_tokenizer
+    with tempfile.TemporaryDirectory() as converted:
+        ctranslate2.converters.TransformersConverter(str(folder)).convert(converted, force=True)
+        for precision in ("float32", "int8"):
+            engine = ctranslate2.Translator(converted, compute_type=precision, intra_threads=1)
+
+            def translate(sources: list[str], engine: ctranslate2.Translator = engine) -> list[str]:
+                tokens = [backend.encode(source).tokens for source in sources]
+                results = engine.translate_batch(tokens, beam_size=1, max_batch_size=BATCH_SIZE)
+                return [backend.decoder.decode(result.hypotheses[0]) for result in results]
+
+            yield f"{folder.name}, CTranslate2 {precision}", translate
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("corpus")
+    parser.add_argument("models", type=Path, nargs="+")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument(
+        "--ctranslate2", action="store_true", help="also run the baselines under it, on the CPU"
+    )
+    parser.add_argument("--precision", nargs="*", default=["float32", "bfloat16"])
+    parser.add_argument("--sentences", type=int, help="use only the first so many")
+    args = parser.parse_args()
+    disable_progress_bar()
+    torch.set_num_threads(1)
+    clock = time.process_time if args.device == "cpu" else time.perf_counter
+
+    systems: dict[str, Translate] = {}
+    for folder in args.models:
+        translator = EditorTranslator(*load_model(str(folder), args.device))
+        systems[f"{folder.name}, plain generate"] = with_transformers(translator)
+        for precision in args.precision:
+            packed = EditorTranslator.from_pretrained(str(folder), args.device, precision)
+            systems[f"{folder.name}, {precision}"] = with_transformers(packed)
+            if packed.is_editor:
+                systems[f"{folder.name}, {precision}, 2 rounds"] = with_transformers(
+                    replace(packed, max_rounds=2)
+                )
+        if args.ctranslate2 and not translator.is_editor:
+            systems.update(with_ctranslate2(folder, translator))
+    pairs = list(iter_pairs(args.corpus, *translator.languages))[: args.sentences]
+    sources, references = map(list, zip(*pairs, strict=True))
+
+    def timed(translate: Translate, batch: list[str]) -> tuple[float, list[str]]:
+        start = clock()
+        texts = translate(batch)
+        return (clock() - start) * 1000 / len(batch), texts
+
+    for translate in systems.values():
+        translate(sources[:BATCH_SIZE])
+        translate(sources[:1])
+    # Systems take turns of 20 sentences: short enough to share any drift, long enough to keep caches warm.
+    single_ms: dict[str, list[float]] = {name: [] for name in systems}
+    for start in range(0, len(sources), 20):
+        for name, translate in systems.items():
+            single_ms[name] += [timed(translate, [source])[0] for source in sources[start : start + 20]]
+
+    words = np.array([len(reference.split()) for reference in references])
+    groups = [(words >= low) & (words <= high) for low, high in LENGTHS]
+    headers = [
+        f"{low} to {min(high, words.max())} words ({group.sum()})"
+        for (low, high), group in zip(LENGTHS, groups, strict=True)
+    ]
+    print("| System | BLEU | Batch 1 |", " | ".join(headers), f"| Batch {BATCH_SIZE} |\n" + "|---" * 7 + "|")
+    for name, translate in systems.items():
+        batch_ms, texts = timed(translate, sources)
+        each = np.array(single_ms[name])
+        cells = [corpus_bleu(texts, references, tokenize="none").score, each.mean()]
+        cells += [*(each[group].mean() for group in groups), batch_ms]
+        print(f"| {name} |", " | ".join(f"{cell:.1f}" for cell in cells), "|")
+
+
+if __name__ == "__main__":
+    main()
