@@ -14,6 +14,8 @@ from torch.nn import functional as F
 from .layers_editor import to_tensor
 from .sequences_editor import FIRST_WORD, PAD
 
+WIDE_GAP = 32  # wide gaps are padded apart, or one of them would multiply the memory of all the rest
+
 
 def ragged(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Cut `values` into rows of the given sizes, padded with 0."""
@@ -30,16 +32,21 @@ def ctc_loss(logits: Tensor, sizes: np.ndarray, targets: np.ndarray) -> Tensor:
     """
     tensor = partial(to_tensor, device=logits.device)
     columns = np.pad(targets, ((0, 0), (1, 0)), constant_values=PAD)
-    labels = (targets[:, :, None] == columns[:, None, :]).argmax(2)  # equal tokens share a column
     log_probs = logits.log_softmax(1).gather(1, tensor(columns.repeat(sizes, 0))).float()
-    # torch's gradient is right only for normalised input: normalise the columns, and pay for it outside.
-    shares = log_probs.logsumexp(1, keepdim=True)
-    by_gap = (log_probs - shares)[tensor(ragged(np.arange(len(logits)), sizes).T)]
-    lengths = (targets != PAD).sum(1)
-    loss = F.ctc_loss(
-        by_gap, tensor(labels), sizes.tolist(), lengths.tolist(), reduction="sum", zero_infinity=True
-    )
-    return loss - shares.sum()
+    lengths, is_wide = (targets != PAD).sum(1), sizes >= WIDE_GAP
+    losses = []
+    for gaps in (is_wide, ~is_wide):
+        if gaps.any():
+            own_columns = columns[gaps, : lengths[gaps].max() + 1]
+            labels = (own_columns[:, 1:, None] == own_columns[:, None]).argmax(2)  # equal tokens share one
+            own = log_probs[tensor(np.flatnonzero(gaps.repeat(sizes))), : own_columns.shape[1]]
+            # torch's gradient is right only for normalised input: normalise, and pay for it outside.
+            shares = own.logsumexp(1, keepdim=True)
+            by_gap = (own - shares)[tensor(ragged(np.arange(len(own)), sizes[gaps]).T)]
+            shapes = sizes[gaps].tolist(), lengths[gaps].tolist()
+            loss = F.ctc_loss(by_gap, tensor(labels), *shapes, reduction="sum", zero_infinity=True)
+            losses.append(loss - shares.sum())
+    return torch.stack(losses).sum()
 
 
 def ctc_tokens(logits: Tensor, is_placeholder: np.ndarray) -> np.ndarray:

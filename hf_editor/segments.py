@@ -28,6 +28,11 @@ class Segment:
         if isinstance(self.constraints, str):
             raise UserError(f"constraints takes a list of phrases, such as [{self.constraints!r}].")
 
+    def trimmed(self) -> "Segment":
+        """Without the space around each text, which the training corpus did not have either."""
+        draft, match = (text and text.strip() for text in (self.draft, self.match))
+        return Segment(self.source.strip(), draft, [*filter(None, map(str.strip, self.constraints))], match)
+
     @property
     def start(self) -> str:
         """All the target text that editing can start from."""

@@ -101,8 +101,8 @@ class EditorTranslator:
             done += len(window)
 
     def prepare(self, segments: Sequence[Segment]) -> list[Segment]:
-        """Trim the sources, and add the memory's drafts and the glossary's constraints."""
-        segments = [replace(segment, source=segment.source.strip()) for segment in segments]
+        """Trim the texts, and add the memory's drafts and the glossary's constraints."""
+        segments = [segment.trimmed() for segment in segments]
         if self.memory is not None:
             matches = self.memory.search([segment.source for segment in segments])
             segments = [

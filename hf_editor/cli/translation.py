@@ -68,7 +68,10 @@ def translate(
     encoding: Encoding = ReadOptions.encoding,
     overwrite: Overwrite = False,
 ) -> None:
-    """Translate lines of text, or JSON Lines of {"source": "...", "draft": "...", "constraints": ["..."]}."""
+    """Translate lines of text, or JSON Lines.
+
+    A JSON line is {"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.
+    """
     with open_output(output, overwrite) as file:
         translator = _translator(
             *(model, device, precision, memory, min_similarity, glossary, encoding),
@@ -104,7 +107,7 @@ def evaluate(
     subset: Subset = None,
     as_json: Json = False,
 ) -> None:
-    """Report BLEU, rounds and milliseconds for each sentence at batch size 1."""
+    """Report BLEU, rounds and time per sentence."""
     translator = _translator(
         *(model, device, precision, memory, min_similarity, glossary, encoding),
         draft=draft,

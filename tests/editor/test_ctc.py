@@ -10,7 +10,7 @@ A, B = FIRST_WORD, FIRST_WORD + 1
 
 def test_the_loss_and_its_gradient_equal_ctc_over_the_whole_vocabulary():
     torch.manual_seed(0)
-    sizes, targets = np.array([5, 2, 3, 6]), [[A, A, B], [], [B], [A, B, A]]
+    sizes, targets = np.array([5, 2, 40, 6]), [[A, A, B], [], [B], [A, B, A]]
     logits = torch.randn(sizes.sum(), FIRST_WORD + 9, requires_grad=True)
     expected = sum(
         F.ctc_loss(
@@ -20,7 +20,8 @@ def test_the_loss_and_its_gradient_equal_ctc_over_the_whole_vocabulary():
     )
     loss = ctc_loss(logits, sizes, np.array([words + [PAD] * (3 - len(words)) for words in targets]))
     torch.testing.assert_close(loss, expected)
-    torch.testing.assert_close(torch.autograd.grad(loss, logits), torch.autograd.grad(expected, logits))
+    gradients = (torch.autograd.grad(each, logits) for each in (loss, expected))
+    torch.testing.assert_close(*gradients, rtol=0, atol=2e-4)  # float32 sums over 40 placeholders
 
 
 def test_repeats_merge_within_a_gap_but_not_across_a_blank_or_a_kept_token():

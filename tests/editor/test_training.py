@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -176,21 +175,19 @@ def test_muon_follows_torchs():
         assert (one - other).norm() < 0.04 * (other - start).norm()  # torch's rounds to bf16
 
 
-def test_two_processes_keep_equal_weights_even_when_one_skips_a_head(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}".split()
+def test_two_processes_keep_equal_weights_even_when_one_skips_a_head(tmp_path, free_port):
+    launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {free_port}"
     subprocess.run(
         [
             sys.executable,
             "-m",
             "accelerate.commands.launch",
-            *launch,
+            *launch.split(),
             "-m",
             "tests.editor.two_processes",
             tmp_path,
         ],
-        env=os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1"},
+        env=os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
         cwd=Path(__file__).parents[2],
         check=True,
         timeout=300,
