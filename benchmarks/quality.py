@@ -2,9 +2,11 @@
 
 import common
 
+from hf_knn_diverse.datastore import index
 from hf_knn_diverse.metrics import bleu
 
 NEWS_LINES = 500
+SYSTEMS = {"alone": {"weight": 0}, "default": {}}
 
 
 def score(translator, pairs, **options):
@@ -15,26 +17,20 @@ def score(translator, pairs, **options):
 def main():
     parser = common.parser(__doc__)
     parser.add_argument("--corpora", nargs="+", default=common.DOMAINS)
+    parser.add_argument("--systems", nargs="+", choices=["fixed", *SYSTEMS], default=["fixed", *SYSTEMS])
+    parser.add_argument("--exact", action="store_true", help="search as a GPU does, without the FAISS index")
     arguments = parser.parse_args()
+    if arguments.exact:
+        index.has_faiss = lambda: False
     news = common.pairs(arguments, "newstest2014", "test")[:NEWS_LINES]
-    news_alone = None
-    common.print_header(
-        "Store", "In the store", "No store", "Fixed rule", "Default", "News: no store", "Fixed", "Default"
-    )
-    rules = {}
+    common.print_header("Store", "Test sentences in it", "System", "Its test set", "News")
     for corpus in arguments.corpora:
         translator, test = common.translator(arguments, corpus), common.pairs(arguments, corpus, "test")
-        rule = rules[corpus] = common.fixed_rule(arguments, corpus)
         stored = sum(bool(translator.store.targets_of(source)) for source, _ in test)
-        news_alone = news_alone or score(translator, news, weight=0)
-        common.print_row(
-            corpus,
-            f"{stored} of {len(test)}",
-            *(f"{score(translator, test, **options):.2f}" for options in ({"weight": 0}, rule, {})),
-            f"{news_alone:.2f}",
-            *(f"{score(translator, news, **options):.2f}" for options in (rule, {})),
-        )
-    print(f"\nFixed rules, best on dev: {rules}")
+        for system in arguments.systems:
+            options = common.fixed_rule(arguments, corpus) if system == "fixed" else SYSTEMS[system]
+            scores = (f"{score(translator, pairs, **options):.2f}" for pairs in (test, news))
+            common.print_row(corpus, f"{stored} of {len(test)}", f"{system} {options}", *scores)
 
 
 if __name__ == "__main__":

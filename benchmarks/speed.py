@@ -35,9 +35,9 @@ class Suites:
             groups = {"custom_generate": group_beam_search, "logits_processor": [knn], **TWENTY_GROUPS}
             systems = {
                 "Stock generate": baselines.at_each(
-                    (4, 12), baselines.generate, *common.t5(), prompts, **TWENTY_BEAMS
+                    (6, 15), baselines.generate, *common.t5(), prompts, **TWENTY_BEAMS
                 ),
-                **self._ctranslate2(prompts, (4, 16), beams=20),
+                **self._ctranslate2(prompts, (6, 15), beams=20),
                 "group_beam_search, 20 groups": baselines.generate(*common.t5(), prompts, 16, **groups),
                 "Translator, 20 groups": lambda: self.translator(sources, n=20, search="groups"),
                 "Translator": lambda: self.translator(sources, n=20),

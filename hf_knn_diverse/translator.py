@@ -76,12 +76,12 @@ class DiverseTranslator:
 
     def __call__(self, sources: str | Iterable[str], **options: Any) -> list[Translation]:
         """One `Translation` for each source, in order. A blank source gets one blank candidate."""
-        return list(self.stream([sources] if isinstance(sources, str) else sources, **options))
+        return list(self.stream(sources, **options))
 
-    def stream(self, sources: Iterable[str], **options: Any) -> Iterator[Translation]:
+    def stream(self, sources: str | Iterable[str], **options: Any) -> Iterator[Translation]:
         """The same, reading only a few batches ahead."""
         settings = self.settings(**options)
-        windows = self.windows(sources, settings)
+        windows = self.windows([sources] if isinstance(sources, str) else sources, settings)
         return (each for window in windows for each in self.translate_window(window, settings))
 
     def settings(self, tuned: bool = True, **options: Any) -> Settings:
@@ -119,8 +119,8 @@ class DiverseTranslator:
             if not sentence.most_new_tokens:
                 number = next(number for number, text in window if text == source)
                 raise UserError(
-                    f"Line {number:,} has {len(sentence.ids):,} tokens, too many for the model's "
-                    f"{position_limit(self.model):,} positions. Split it into sentences."
+                    f"Line {number:,} ({source[:30]!r}...) has {len(sentence.ids):,} tokens, too many for "
+                    f"the model's {position_limit(self.model):,} positions. Split it into sentences."
                 )
         done = {source: Translation(source, stored[source] or [Candidate("", 0.0)]) for source in stored}
         for source, sentence, found in zip(

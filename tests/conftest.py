@@ -1,11 +1,15 @@
 import functools
+import inspect
 import logging
+import os
 import socket
+from importlib.metadata import entry_points
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models gain nothing, and parallel workers would collide
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("quick")
 
@@ -64,11 +68,11 @@ def espresso(tmp_path_factory):
 
 @pytest.fixture
 def command(monkeypatch, capfd):
-    """Runs `knn-diverse` in this process, and gives its exit message and its output."""
-    from hf_knn_diverse.cli.main import main
+    """Runs a command in this process, and gives its exit message and its output."""
 
-    def run(*arguments):
-        monkeypatch.setattr("sys.argv", ["knn-diverse", *map(str, arguments)])
+    def run(*arguments, program="knn-diverse"):
+        main = entry_points(group="console_scripts")[program].load()
+        monkeypatch.setattr("sys.argv", [program, *map(str, arguments)])
         for package in ("hf_knn_diverse", "hf_editor"):
             monkeypatch.setattr(logging.getLogger(package), "handlers", [])
         capfd.readouterr()
@@ -78,6 +82,21 @@ def command(monkeypatch, capfd):
         return SimpleNamespace(error=stopped.value.code or None, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def skip_if_stock_generate_is_wrong(tiny):
+    """In transformers 5.17, stock `generate` gives every token of FSMT the first position."""
+
+    def check(architecture):
+        decoder = tiny(architecture).model.get_decoder()
+        if (
+            architecture == "fsmt"
+            and "cache_length" not in inspect.signature(decoder.embed_positions.forward).parameters
+        ):
+            pytest.skip("stock generate is wrong for FSMT in this transformers")
+
+    return check
 
 
 @pytest.fixture

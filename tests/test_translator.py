@@ -91,7 +91,10 @@ def test_samples_follow_the_nucleus(tiny, translator):
 
 
 @pytest.mark.parametrize("architecture", ["t5", "fsmt", "llama"])
-def test_one_candidate_without_a_store_is_stock_greedy_search(tiny, architecture):
+def test_one_candidate_without_a_store_is_stock_greedy_search(
+    tiny, skip_if_stock_generate_is_wrong, architecture
+):
+    skip_if_stock_generate_is_wrong(architecture)
     it = tiny(architecture)
     alone = DiverseTranslator(
         it.model, it.tokenizer, source_lang="en", target_lang="de", template=it.store.task.template
@@ -127,7 +130,7 @@ def test_an_endless_input_streams(translator):
 
 
 def test_nothing_is_cut_silently(translator):
-    with pytest.raises(UserError, match=r"Line 3 has 601 tokens.*512"):
+    with pytest.raises(UserError, match=r"Line 3 .* has 601 tokens.*512"):
         translator(["a", "", "cat " * 599 + "cat"], batch_size=1)
     assert translator("the big red dog", max_new_tokens=1)[0].candidates[0].truncated
     assert translator("ein Bär <b> ~")[0].unknown_characters == ("ä", "~")

@@ -11,6 +11,7 @@ from typer import Option
 
 from hf_editor import evaluation
 from hf_editor.cli.options import BatchSize, Device, Model, Tokenize
+from hf_editor.explanation import explanation_of
 from hf_editor.glossary import Glossary
 from hf_editor.memory import MIN_SIMILARITY, TranslationMemory
 from hf_editor.segments import read_drafted_segments
@@ -62,7 +63,9 @@ def translate(
     max_rounds: MaxRounds = None,
     show_edits: Annotated[bool, Option("--show-edits", help="Print each round's edits on stderr.")] = False,
     batch_size: BatchSize = EditorTranslator.batch_size,
-    format: Annotated[Literal["text", "jsonl"], Option(help="Of the output.")] = "text",
+    format: Annotated[
+        Literal["text", "jsonl", "html"], Option(help="html shows the rounds of edits.")
+    ] = "text",
     device: Device = None,
     precision: Arithmetic = None,
     encoding: Encoding = ReadOptions.encoding,
@@ -83,6 +86,9 @@ def translate(
         )
         results = translator.stream(read_drafted_segments(input, encoding))
         shown = _showing_edits(results) if show_edits else results
+        if format == "html":
+            file.write(explanation_of(shown, *translator.languages).to_html())
+            return
         write_translations(
             (Translation(each.source, [Candidate(each.text, each.score)]) for each in shown), file, format
         )

@@ -1,32 +1,37 @@
 """Finding the source and the target among the names in a header or a record."""
 
+import functools
 import re
 from collections.abc import Sequence
-
-from translate.lang.data import languages as LANGUAGE_FACTS
 
 from hf_knn_diverse.corpus.entries import Request
 from hf_knn_diverse.corpus.languages import find_languages, normalize, primary_language
 from hf_knn_diverse.errors import UserError
 
-_CODE_OF_NAME = {
-    name.strip().lower(): code
-    for code, (names, *_) in LANGUAGE_FACTS.items()
-    if code == primary_language(code)
-    for name in names.split(";")
-} | {"chinese": "zh"}
 _CODE = r"[a-z]{2,3}(?:-(?:[a-z]{4}|\d{3}))?(?:-[a-z]{2})?"  # language, script or area, country
 _ROLES = [("source", "target"), ("src", "tgt"), ("src", "trg"), ("source", "translation")]
+
+
+@functools.cache
+def _code_of_name() -> dict[str, str]:
+    from translate.lang.data import languages
+
+    return {
+        name.strip().lower(): code
+        for code, (names, *_) in languages.items()
+        if code == primary_language(code)
+        for name in names.split(";")
+    } | {"chinese": "zh"}
 
 
 def language_of(name: str) -> str | None:
     """The language that a column's name stands for: `de_DE`, `German` or `Target (de)`."""
     name = normalize(name)
-    if name in _CODE_OF_NAME:
-        return _CODE_OF_NAME[name]
+    if name in _code_of_name():
+        return _code_of_name()[name]
     if named := re.fullmatch(r"(\w+) \((.+)\)", name):
-        if named[1] in _CODE_OF_NAME:
-            code = _CODE_OF_NAME[named[1]]
+        if named[1] in _code_of_name():
+            code = _code_of_name()[named[1]]
             return named[2] if primary_language(named[2]) == code else f"{code}-{named[2]}"
         name = named[2]
     return name if re.fullmatch(_CODE, name) else None
@@ -49,7 +54,7 @@ def looks_like_header(cells: Sequence[str], request: Request) -> bool:
     languages = [primary_language(language_of(cell) or "") for cell in cells]
     return (
         any(primary_language(code) in languages for code in request.languages)
-        or all(language in LANGUAGE_FACTS for language in languages)
+        or all(language in _code_of_name().values() for language in languages)
         or any({normalize(cell) for cell in cells} == set(roles) for roles in _ROLES)
     )
 

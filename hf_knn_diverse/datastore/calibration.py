@@ -43,15 +43,16 @@ class Calibration:
         trail: Tensor,
         chain: bool,
     ) -> tuple[Gate, Tensor]:
-        """The gate, and the `trail` with this step added: each row's summed remoteness, and its steps.
+        """The gate, and the `trail` with this step added.
 
+        A trail is a row's summed remoteness, its steps, and its source's `Vocabulary.wariness`.
         In a `chain`, the rows are consecutive steps of one sentence.
         """
         features = features_of(neighbors, model_log_probs, best_log_probs, self.scale)
-        added = features[:, [1, 0]]
+        added = torch.nn.functional.pad(features[:, [1, 0]], (0, 1))
         trail = trail + (added.cumsum(0) if chain else added)
-        total, steps = trail.split(1, 1)
-        excess = total / steps - torch.where(steps == 1, self.first_reach, self.reach)
+        total, steps, wariness = trail.split(1, 1)
+        excess = total / steps + wariness - torch.where(steps == 1, self.first_reach, self.reach)
         return Gate.of(features, features.new_tensor(self.coefficients), self.scale).faded(excess), trail
 
     def to_dict(self) -> dict[str, Any]:
@@ -60,6 +61,11 @@ class Calibration:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Calibration":
         return cls(**saved)
+
+
+def new_trails(wariness: np.ndarray) -> Tensor:
+    """The trails of sentences before their first step."""
+    return torch.nn.functional.pad(torch.from_numpy(wariness)[:, None], (2, 0))
 
 
 def calibrate(
@@ -103,9 +109,7 @@ def calibrate(
     first_reach, reach = _reaches(remoteness(distances[:, 0], scale), steps)
     coefficients = _fit(negative_log_likelihood)
     coefficients[0][0] += _BOLDNESS
-    return Calibration(
-        scale, coefficients, first_reach, reach, len(extractor.codec.start_ids)
-    )
+    return Calibration(scale, coefficients, first_reach, reach, len(extractor.codec.start_ids))
 
 
 def _without(neighbors: Neighbors, unwanted: Tensor) -> Neighbors:

@@ -11,16 +11,18 @@ from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.contents import Contents
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.linear import PackedLinear, can_pack
+from hf_knn_diverse.models.ranking import largest
 
 # From finite float32 queries and k to distances and ids, each (queries, at least k), in any order.
 # An id of -1 marks a place that stayed empty.
 Finder = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 
-_SCORES_PER_BLOCK = {"cpu": 2**21, "cuda": 2**27}
+_SCORES_PER_BLOCK = {"cpu": 2**21, "cuda": 2**28}
 _KEYS_PER_BLOCK = 2**18
 _QUERIES_PER_SEARCH = 64  # beyond this, FAISS's look-up tables outgrow the cache
 _KEYS_PER_RERANK = 1_024
 _MIN_CANDIDATES = 32
+_SPARE_CANDIDATES = 4  # for neighbours that rounding ranks just too low
 _GPU_PROBES = 32
 _GPU_MAX_K = 2_048
 
@@ -33,34 +35,39 @@ class ExactFinder:
         self.keys = torch.empty(manifest.key_count, manifest.width, dtype=torch.float16, device=device)
         for start, shard in zip(contents.first_keys, contents.shards, strict=False):
             self.keys[start : start + len(shard.keys)] = shard.keys
-        self.scorers = [_scorer(block, len(self.keys)) for block in self.keys.split(_KEYS_PER_BLOCK)]
+        # A CPU widens each block to float32, which small blocks spread over many queries.
+        self.block = _KEYS_PER_BLOCK if device.type == "cuda" else min(_KEYS_PER_BLOCK, indexing.EXACT_KEYS)
+        self.scorers = [_scorer(block, len(self.keys)) for block in self.keys.split(self.block)]
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        floats_per_query = max(min(len(self.keys), _KEYS_PER_BLOCK), k * self.keys.shape[1])
+        floats_per_query = max(min(len(self.keys), self.block), k * self.keys.shape[1])
         rows = _SCORES_PER_BLOCK[queries.device.type] // floats_per_query + 1
         with torch.autocast(queries.device.type, enabled=False):
             distances, ids = zip(*(self._find(block, k) for block in queries.split(rows)), strict=True)
         return torch.cat(distances), torch.cat(ids)
 
     def _find(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        scores = queries.new_full((len(queries), k), torch.inf)
+        k += _SPARE_CANDIDATES
+        scores = queries.new_full((len(queries), k), -torch.inf)
         ids = torch.full_like(scores, -1, dtype=torch.long)
         for block, scorer in enumerate(self.scorers):
             all_scores = scorer(queries)
-            best_scores, best = all_scores.topk(min(k, all_scores.shape[1]), largest=False, sorted=False)
-            scores, kept = torch.cat([scores, best_scores], 1).topk(k, largest=False, sorted=False)
-            ids = torch.cat([ids, block * _KEYS_PER_BLOCK + best], 1).gather(1, kept)
+            best = largest(all_scores, k)
+            scores, kept = torch.cat([scores, all_scores.gather(1, best)], 1).topk(k, sorted=False)
+            ids = torch.cat([ids, block * self.block + best], 1).gather(1, kept)
         differences = torch.embedding(self.keys, ids.clamp(min=0)).float().sub_(queries[:, None])
         return differences.square_().sum(-1), ids
 
 
 def _scorer(keys: Tensor, key_count: int) -> Callable[[Tensor], Tensor]:
-    """|key|² - 2 key·query: it ranks keys like the distance, but cancels too many digits to replace it."""
+    """2 key·query - |key|²: it ranks keys like the distance, but cancels too many digits to replace it."""
     wide = keys.float()
-    norms = wide.square().sum(1)
+    bias = -wide.square().sum(1)
+    if keys.is_cuda:  # tensor cores multiply in float16 and add in float32
+        return lambda queries: torch.mm((2 * queries).half(), keys.T, out_dtype=torch.float32).add_(bias)
     if key_count <= indexing.EXACT_KEYS and can_pack(wide):
-        return PackedLinear(-2 * wide, norms)
-    return lambda queries: torch.addmm(norms, queries, keys.float().T, alpha=-2)
+        return PackedLinear(2 * wide, bias)
+    return lambda queries: torch.addmm(bias, queries, keys.float().T, alpha=2)
 
 
 class IndexFinder:

@@ -1,8 +1,8 @@
 """Fitting a store's index and calibration to its keys."""
 
 import random
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from torch import Tensor
@@ -15,6 +15,7 @@ from hf_knn_diverse.datastore.folder import write_file
 from hf_knn_diverse.datastore.manifest import EXACT, IndexEntry, Manifest, ShardEntry
 from hf_knn_diverse.datastore.search import Searcher
 from hf_knn_diverse.datastore.shard import Shard, write_tensors
+from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.models.extraction import KeyExtractor
 
 
@@ -26,7 +27,18 @@ def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
     numbers = random.Random(0).sample(range(count), min(count, CALIBRATION_PAIRS))
     sample = [(number, *pair) for number, pair in zip(numbers, contents.pairs(numbers), strict=True)]
     calibration = calibrate(extractor, sample, Searcher(contents), contents.pair_of)
-    return replace(manifest, calibration=calibration.to_dict(), keys_until_refit=manifest.key_count)
+    sampled_sources = (source for _, source, _ in sample)
+    vocabulary = Vocabulary.of(extractor.codec, sources_in(folder, manifest.shards), sampled_sources)
+    return replace(
+        manifest,
+        calibration=calibration.to_dict(),
+        vocabulary=asdict(vocabulary),
+        keys_until_refit=manifest.key_count,
+    )
+
+
+def sources_in(folder: Path, shards: Iterable[ShardEntry]) -> Iterator[str]:
+    return (source for shard in shards for source, _ in Shard.open(folder, shard.file).pairs())
 
 
 def with_new_index(folder: Path, manifest: Manifest) -> Manifest:

@@ -51,6 +51,7 @@ class Manifest:
     shards: tuple[ShardEntry, ...]  # oldest first
     index: IndexEntry = IndexEntry()
     calibration: dict[str, Any] = field(default_factory=dict)
+    vocabulary: dict[str, Any] = field(default_factory=dict)
     keys_until_refit: int = 0  # how many more may be added before the index and calibration are redone
     settings: dict[str, Any] = field(default_factory=dict)
 

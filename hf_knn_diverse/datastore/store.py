@@ -22,6 +22,7 @@ from hf_knn_diverse.datastore.manifest import Manifest
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.datastore.search import Searcher
 from hf_knn_diverse.datastore.updating import Change, add_pairs, remove_pairs
+from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import load_model, same_model
@@ -95,6 +96,10 @@ class Datastore:
     @property
     def calibration(self) -> Calibration:
         return Calibration.from_dict(self.manifest.calibration)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(**self.manifest.vocabulary)
 
     @property
     def settings(self) -> dict[str, Any]:

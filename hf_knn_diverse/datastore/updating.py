@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
@@ -12,10 +12,11 @@ from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.contents import Contents
 from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
-from hf_knn_diverse.datastore.fitting import fit, with_codes, with_new_index
+from hf_knn_diverse.datastore.fitting import fit, sources_in, with_codes, with_new_index
 from hf_knn_diverse.datastore.folder import commit
 from hf_knn_diverse.datastore.manifest import EXACT, Manifest, ShardEntry
 from hf_knn_diverse.datastore.shard import Shard, map_tensors, write_tensors
+from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.models.extraction import KeyExtractor
 
 logger = logging.getLogger(__name__)
@@ -53,7 +54,12 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
 
     kept = _shards_without(stored, superseded)
     keys_until_refit = manifest.keys_until_refit - sum(entry.keys for entry in added)
-    manifest = replace(manifest, shards=(*kept, *added), keys_until_refit=keys_until_refit)
+    vocabulary = asdict(
+        Vocabulary(**manifest.vocabulary).extended(extractor.codec, sources_in(folder, added))
+    )
+    manifest = replace(
+        manifest, shards=(*kept, *added), vocabulary=vocabulary, keys_until_refit=keys_until_refit
+    )
     if keys_until_refit <= 0 or _lacks_index(manifest):
         manifest = fit(folder, manifest, extractor)
     elif manifest.index.file and indexing.has_faiss():

@@ -67,7 +67,8 @@ class BatchSearch:
     @torch.inference_mode()
     def _search(self, sentences: Sequence[Sentence], settings: Settings) -> list[list[Hypothesis]]:
         limits = np.array([[sentence.most_new_tokens] for sentence in sentences])
-        generators = sentence_generators(settings.seed, (sentence.ids for sentence in sentences))
+        sources = [sentence.ids for sentence in sentences]
+        generators = sentence_generators(settings.seed, sources)
         is_greedy = settings.search == Search.SPREAD and settings.beam_count == 1
         if is_greedy:  # the first beam of a spread search is never perturbed
             settings = replace(settings, perturbation=None)
@@ -82,7 +83,7 @@ class BatchSearch:
             logits = stepper.logits.index_fill_(1, self._banned, -torch.inf)
             step = Step(beams, torch.log_softmax(logits, 1, out=logits), generators, constraint)
             if retriever:
-                step.retrieve(retriever, stepper)
+                step.retrieve(retriever, stepper, sources)
             return step
 
         key_layer = retriever.store.key_layer if retriever else None

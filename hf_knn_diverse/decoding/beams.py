@@ -47,7 +47,7 @@ class Beams:
     scores: np.ndarray
     log_probs: np.ndarray
     states: np.ndarray
-    trails: np.ndarray  # (sentences, beams, 2), see `Calibration.gate`
+    trails: np.ndarray  # (sentences, beams, 3), see `Calibration.gate`; zero until the first retrieval
     tokens: np.ndarray
     origins: np.ndarray
 
@@ -63,7 +63,7 @@ class Beams:
             scores,
             log_probs,
             rows,
-            np.zeros((*shape, 2), np.float32),
+            np.zeros((*shape, 3), np.float32),
             history,
             history,
         )

@@ -31,7 +31,7 @@ def greedy_with_drafts(
     """`score` must treat its rows as a chain: each of them stands for one more token of the draft."""
     tokens: list[int] = []
     draft: list[int] = []
-    log_prob, states, trail = 0.0, [0], np.zeros(2, np.float32)
+    log_prob, states, trail = 0.0, [0], np.zeros(3, np.float32)
     with stepper:
         while True:
             step = score(_chain(tokens, draft, states, trail), stepper)

@@ -52,7 +52,8 @@ def group_beam_search(
     keep_scores = bool(config.return_dict_in_generate and config.output_scores)
     processors = Processors(others, input_ids, rules.pad_id, keep_scores)
     criteria = StoppingCriteriaList(c for c in stopping_criteria if type(c) is not EosTokenCriteria)
-    generators = sentence_generators(knn and knn.seed, _sentences(prompts, inputs_tensor))
+    sources = _sentences(prompts, inputs_tensor)
+    generators = sentence_generators(knn and knn.seed, sources)
     logits: list[Tensor] | None = [] if config.return_dict_in_generate and config.output_logits else None
 
     def score(beams: Beams, stepper: Stepper) -> Step:
@@ -60,7 +61,7 @@ def group_beam_search(
             logits.append(stepper.logits[beams.rows.flatten()])
         step = Step(beams, processors.before_penalty(beams, stepper), generators)
         if knn:
-            step.retrieve(knn.retriever, stepper)
+            step.retrieve(knn.retriever, stepper, sources)
         return step
 
     def must_stop(beams: Beams) -> np.ndarray:

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from hf_knn_diverse.decoding.beams import Beams, Options
 from hf_knn_diverse.decoding.groups import GroupRules, GroupScorer, shortlist_scorer
-from hf_knn_diverse.decoding.step import Step, per_beam, top_tokens
+from hf_knn_diverse.decoding.step import Step, per_beam
 from hf_knn_diverse.decoding.stepper import Stepper
+from hf_knn_diverse.models.ranking import largest
 
 # These add to the scores, and treat every row alike.
 _ADDITIVE_BY_ROW = (
@@ -98,7 +99,7 @@ class Processors:
                     ]
             alive = beams.alive[:, group]
             candidates = scores[torch.from_numpy(alive)]
-            tokens = top_tokens(candidates, shape[2])
+            tokens = largest(candidates, shape[2])
             options.tokens[:, group] = per_beam(tokens, alive, 0)
             options.scores[:, group] = per_beam(candidates.gather(1, tokens), alive, -np.inf)
             return options

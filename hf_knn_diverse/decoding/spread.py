@@ -41,7 +41,8 @@ class SpreadSearch:
         self._decode = decode
         self._sentences = np.arange(sentences)[:, None]
         self._overlaps = Overlaps(sentences, beams)
-        self._waiting = np.full((sentences, beams), None, object)  # the text of each beam that has finished
+        self._waiting = np.zeros((sentences, beams), bool)
+        self._texts = np.full((sentences, beams), "", object)  # of the waiting beams
         self._finished: list[ByText] = [defaultdict(list) for _ in range(sentences)]
         self._cut_off: list[ByText] = [defaultdict(list) for _ in range(sentences)]
 
@@ -54,14 +55,17 @@ class SpreadSearch:
         beams, sentences = step.beams, self._sentences
         size = max(beams.alive.shape[1], _FEWEST_OPTIONS) + len(self._end_ids)
         options = step.shortlist(size, perturb_first=False)
-        waiting = self._waiting.astype(bool)
-        options.tokens[waiting, 0], options.scores[waiting, 0], options.log_probs[waiting, 0] = GAP, 0, 0
+        wait = (self._waiting, 0)  # the only option of a finished beam
+        options.tokens[wait], options.scores[wait], options.log_probs[wait] = GAP, 0, 0
 
         parents, columns = self._contenders(beams, options)
         tokens = options.tokens[sentences, parents, columns]
         totals = beams.scores[sentences, parents] + options.scores[sentences, parents, columns]
-        texts = self._waiting[sentences, parents]
-        self._write_out_endings(beams, parents, tokens, totals, texts)
+        ending = (tokens[..., None] == self._end_ids).any(2) & np.isfinite(totals)
+        texts = self._texts[sentences, parents]
+        histories = np.column_stack([beams.tokens[ending.nonzero()[0], parents[ending]], tokens[ending]])
+        texts[ending] = [self._decode(ids) for ids in histories.tolist()]
+        totals[self._useless(texts, ending)] = -np.inf
         contenders = Contenders(self._overlaps, beams.tokens, parents, tokens)
         lengths = (beams.lengths[sentences, parents] + (tokens != GAP)).astype(np.float32)
         means = totals / counted_length(contenders.fresh_tokens, lengths, self._source_lengths)
@@ -71,12 +75,12 @@ class SpreadSearch:
         picked = (sentences, picks)
         beams = beams.extended(options, parents[picked], columns[picked])
         beams = replace(beams, scores=np.where(void, -np.inf, beams.scores))
-        self._waiting = np.where(void, None, texts[picked])
-        waiting = self._waiting.astype(bool)
-        for sentence, beam in np.argwhere(waiting & (tokens[picked] != GAP)):
-            (text,) = self._waiting[sentence, beam]
-            self._finished[sentence][text].append(beams.hypothesis(sentence, beam, truncated=False))
-        return beams.without(void | waiting)
+        ended = ending[picked] & ~void
+        self._waiting, self._texts = ended | (tokens[picked] == GAP) & ~void, texts[picked]
+        for sentence, beam in np.argwhere(ended):
+            hypothesis = beams.hypothesis(sentence, beam, truncated=False)
+            self._finished[sentence][self._texts[sentence, beam]].append(hypothesis)
+        return beams.without(void | self._waiting)
 
     def cut_off(self, beams: Beams, stopped: np.ndarray) -> None:
         for sentence, beam in np.argwhere(stopped):
@@ -88,7 +92,7 @@ class SpreadSearch:
         lists = []
         for sentence, (source_length,) in enumerate(self._source_lengths):
             finished = _ranked(self._finished[sentence], source_length)
-            kept = {text for (text,) in filter(None, self._waiting[sentence])} | set(list(finished)[:1])
+            kept = {*self._texts[sentence, self._waiting[sentence]], *list(finished)[:1]}
             cut_off = _ranked(self._cut_off[sentence], source_length)
             texts = dict.fromkeys([*sorted(finished, key=kept.__contains__, reverse=True), *cut_off])
             lists.append([finished.get(text) or cut_off[text] for text in texts])
@@ -109,22 +113,15 @@ class SpreadSearch:
         more_parents, more_columns = np.divmod(rest, means.shape[2])
         return np.hstack([parents, more_parents]), np.hstack([best, more_columns])
 
-    def _write_out_endings(
-        self, beams: Beams, parents: np.ndarray, tokens: np.ndarray, totals: np.ndarray, texts: np.ndarray
-    ) -> None:
-        """Fill in the `texts` that end here, and void the `totals` of those that are empty or not new."""
-        ending = (tokens[..., None] == self._end_ids).any(2) & np.isfinite(totals)
-        seen = set()
+    def _useless(self, texts: np.ndarray, ending: np.ndarray) -> np.ndarray:
+        """The contenders that would end as an empty text, or as one already found. Greedy search's may."""
+        useless, seen = np.zeros_like(ending), set()
         for sentence, contender in np.argwhere(ending).tolist():
-            ids = [
-                *beams.tokens[sentence, parents[sentence, contender]].tolist(),
-                int(tokens[sentence, contender]),
-            ]
-            text = self._decode(ids)
-            texts[sentence, contender] = (text,)  # in a tuple, an empty text is true too
-            if contender and (not text or text in self._finished[sentence] or (sentence, text) in seen):
-                totals[sentence, contender] = -np.inf
+            text = texts[sentence, contender]
+            is_known = text in self._finished[sentence] or (sentence, text) in seen
+            useless[sentence, contender] = contender > 0 and (is_known or not text)
             seen.add((sentence, text))
+        return useless
 
     def _pick(self, contenders: Contenders, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A contender for each beam, and which of them are void because none was left."""

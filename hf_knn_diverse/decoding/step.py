@@ -10,10 +10,10 @@ from torch import Tensor
 from hf_knn_diverse.decoding.beams import Beams, Options
 from hf_knn_diverse.decoding.constraints import PlaceholderConstraint
 from hf_knn_diverse.decoding.stepper import Stepper
+from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retrieved, Retriever
 
-_BLOCK = 128
 _FIRST_NUCLEUS_SIZE = 64
 
 
@@ -34,17 +34,20 @@ class Step:
         self.retrieved: Retrieved | None = None
         self.constraint = constraint
 
-    def retrieve(self, retriever: Retriever, stepper: Stepper) -> None:
+    def retrieve(self, retriever: Retriever, stepper: Stepper, sources: Sequence[Sequence[int]]) -> None:
         if not retriever.applies_at(stepper.ids.shape[1]):
             return
         alive, device = self.beams.alive, self.rows.device
-        trails = torch.from_numpy(self.beams.trails[alive]).to(device)
+        trails = torch.from_numpy(self.beams.trails[alive])
+        if not trails.any():
+            trails = retriever.first_trails(sources)[alive.nonzero()[0]]
+        trails = trails.to(device)
         self.retrieved = retriever(stepper.queries.to(device), self.log_probs, self.rows, trails, self.draws)
         self.beams = replace(self.beams, trails=per_beam(self.retrieved.trails, alive, 0))
 
     def shortlist(self, size: int, perturb_first: bool = True) -> Options:
         """Options that include each beam's `size` best: only the model's best and the neighbours can be."""
-        tokens = [top_tokens(self.log_probs, size)[self.rows]]
+        tokens = [largest(self.log_probs, size)[self.rows]]
         if self.retrieved:
             tokens += [mixture.tokens for mixture in {self.retrieved.clean, self.retrieved.perturbed}]
         return self._options(tokens, perturb_first)
@@ -54,7 +57,7 @@ class Step:
         log_probs = self.over_vocabulary()
         size = _FIRST_NUCLEUS_SIZE
         while True:
-            tokens = top_tokens(log_probs, size)
+            tokens = largest(log_probs, size)
             if size >= log_probs.shape[1] or log_probs.gather(1, tokens).exp().sum(1).min() >= mass:
                 return self._options([tokens])
             size *= 8
@@ -94,19 +97,3 @@ def per_beam(live: Tensor, alive: np.ndarray, void: float) -> np.ndarray:
     laid_out = np.full((*alive.shape, values.shape[1]), void, values.dtype)
     laid_out[alive] = values
     return laid_out
-
-
-def top_tokens(scores: Tensor, size: int) -> Tensor:
-    """Each row's `size` best columns. They lie in its `size` best blocks, so only those are sorted."""
-    rows, vocabulary = scores.shape
-    if vocabulary < 4 * size * _BLOCK:
-        return scores.topk(min(size, vocabulary), sorted=False).indices
-    whole = vocabulary - vocabulary % _BLOCK
-    blocks = scores[:, :whole].unflatten(1, (-1, _BLOCK))
-    best = blocks.amax(2).topk(size, sorted=False).indices
-    chosen = blocks[torch.arange(rows, device=scores.device)[:, None], best].flatten(1)
-    top = torch.cat([chosen, scores[:, whole:]], 1).topk(size, sorted=False).indices
-    first_tokens = torch.nn.functional.pad(
-        best * _BLOCK, (0, 1), value=whole
-    )  # the remainder is a last block
-    return first_tokens.gather(1, top // _BLOCK) + top % _BLOCK

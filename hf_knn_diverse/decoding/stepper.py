@@ -55,9 +55,10 @@ class Stepper:
             self._source = None if states is None else source_for(self._model, states, mask, hooks)
             self._forward(self.ids.shape[1])
             self._layers[:] = [
-                SlotLayer(layer, self._slots) if type(layer) is DynamicLayer else layer
+                SlotLayer(layer, self._slots)
+                if type(layer) is DynamicLayer and layer.is_initialized
+                else layer
                 for layer in self._layers
-                if layer.get_seq_length()
             ]
             self._hooks = hooks.pop_all()
         return self

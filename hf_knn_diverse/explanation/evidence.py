@@ -25,24 +25,26 @@ def tokens_with_evidence(
         store, Retrieval(settings.k, settings.weight, settings.temperature, None, settings.uniquify), True
     )
     source, texts = translation.source.strip(), translation.texts
+    codec = extractor.codec
+    trail = retriever.first_trails(codec.encode_sources([codec.stand_ins(source).hide(source)]))
     explained = [[_token(text, None, 0.0, [])] for text in texts]  # stays if the text is too long to score
     for batch in extractor.teacher_force([(source, text) for text in texts], with_logits=True):
         assert batch.logits is not None
         parts = (tensor.split(batch.lengths) for tensor in (batch.keys, batch.logits, batch.values))
         for number, keys, logits, values in zip(batch.pairs, *parts, strict=True):
-            logits[:, extractor.codec.banned_ids] = -torch.inf
+            logits[:, codec.banned_ids] = -torch.inf
             pieces = _pieces(extractor, source, texts[number], values[:-1].tolist())
             explained[number] = _explain(
-                retriever, pieces, keys, logits.float().log_softmax(1), values[:, None]
+                retriever, trail, pieces, keys, logits.float().log_softmax(1), values[:, None]
             )
     return explained
 
 
 def _explain(
-    retriever: Retriever, pieces: list[str], keys: Tensor, log_probs: Tensor, values: Tensor
+    retriever: Retriever, trail: Tensor, pieces: list[str], keys: Tensor, log_probs: Tensor, values: Tensor
 ) -> list[dict[str, Any]]:
     rows = torch.arange(len(keys), device=keys.device)
-    retrieved = retriever(keys, log_probs, rows, log_probs.new_zeros(len(keys), 2), Draws([], []))
+    retrieved = retriever(keys, log_probs, rows, trail.to(keys.device), Draws([], []))
     probabilities = retrieved.clean.log_probs(values, log_probs.gather(1, values)).exp()
     shares = (retrieved.clean.from_store(values) / probabilities).nan_to_num().clamp(max=1)
     neighbors, store = retrieved.neighbors, retriever.store

@@ -1,12 +1,10 @@
 """Translating, and gathering the evidence for each candidate."""
 
-import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.explanation.evidence import tokens_with_evidence
-from hf_knn_diverse.explanation.page import MOST_SEGMENTS, Explanation, segment_of
+from hf_knn_diverse.explanation.page import Explanation, one_page_of, segment_of
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.translator import DiverseTranslator
 
@@ -17,9 +15,7 @@ def explain(
     """Translate as `translator(sources, n=n, **options)` does. Blank sources are left out."""
     store, task = translator.require_store(), translator.task
     texts = [sources] if isinstance(sources, str) else filter(str.strip, sources)
-    chosen = list(itertools.islice(texts, MOST_SEGMENTS + 1))
-    if len(chosen) > MOST_SEGMENTS:
-        raise UserError(f"One page explains at most {MOST_SEGMENTS} segments. Give fewer.")
+    chosen = one_page_of(texts)
     settings = translator.settings(n=n, **options)
     extractor = KeyExtractor(translator.model, translator.tokenizer, task, store.key_layer)
     plain = translator(chosen, weight=0, tuned=False)

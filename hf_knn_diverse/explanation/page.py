@@ -1,15 +1,19 @@
 """Explanations as one self-contained HTML page, which also shows in a notebook."""
 
 import html
+import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 
 from hf_knn_diverse.corpus import Translation
+from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.explanation.differences import differences, words
+
+Item = TypeVar("Item")
 
 MOST_SEGMENTS = 200  # with 20 candidates each, a page of some tens of megabytes
 _TEMPLATES = jinja2.Environment(
@@ -40,7 +44,15 @@ class Explanation:
             4 + len(each.get("candidates", ())) + 2 * len(each.get("rounds", ())) for each in self.segments
         )
         style = f"width:100%;height:{min(300 + 34 * rows, 800)}px;border:0"
-        return f'<iframe title="Translations" sandbox style="{style}" srcdoc="{html.escape(self.to_html())}"></iframe>'
+        page = html.escape(self.to_html())
+        return f'<iframe title="Translations" sandbox style="{style}" srcdoc="{page}"></iframe>'
+
+
+def one_page_of(segments: Iterable[Item]) -> list[Item]:
+    chosen = list(itertools.islice(segments, MOST_SEGMENTS + 1))
+    if len(chosen) > MOST_SEGMENTS:
+        raise UserError(f"One page explains at most {MOST_SEGMENTS} segments. Give fewer.")
+    return chosen
 
 
 def segment_of(

@@ -33,6 +33,7 @@ class Mixture:
         """The interpolated log-probabilities of any tokens, given the model's for the same tokens."""
         return torch.logaddexp(model_log_probs + self._log_model_weight, self.from_store(tokens).log())
 
-    def over_vocabulary(self, model_log_probs: Tensor) -> Tensor:
+    def over_vocabulary(self, model_log_probs: Tensor, offset: Tensor | float = 0) -> Tensor:
+        """Overwrites the model's log-probabilities with the interpolated ones, plus an offset."""
         voted = self.log_probs(self.tokens, model_log_probs.gather(1, self.tokens))
-        return (model_log_probs + self._log_model_weight).scatter_(1, self.tokens, voted)
+        return model_log_probs.add_(self._log_model_weight + offset).scatter_(1, self.tokens, voted + offset)

@@ -10,10 +10,10 @@ from transformers import LogitsProcessor, PreTrainedModel
 
 from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.architectures import watch_keys
 from hf_knn_diverse.retrieval.draws import Draws, check_seed, sentence_generators
 from hf_knn_diverse.retrieval.perturbations import Perturbation
 from hf_knn_diverse.retrieval.retriever import Retriever
+from hf_knn_diverse.retrieval.tap import Tap
 from hf_knn_diverse.retrieval.trails import Trails
 from hf_knn_diverse.settings import Retrieval
 
@@ -22,7 +22,7 @@ class KNNLogitsProcessor(LogitsProcessor):
     """Interpolates the model's next-token distribution with that of the nearest keys in a store.
 
     `weight` and `temperature` together give the paper's rule. Without them, the store's calibration sets
-    both at each step. A hook on the model reads the queries until `close()`, the end of a `with` block
+    both at each step. Hooks on the model read the queries until `close()`, the end of a `with` block
     or garbage collection.
     """
 
@@ -43,32 +43,28 @@ class KNNLogitsProcessor(LogitsProcessor):
         self.seed = seed
         self._model = model
         self._trails = Trails()
-        # The hook holds this list and not the processor, so that the processor can be collected.
-        latest: list[Tensor] = []
-        self._latest = latest
-
-        def keep(keys: Tensor) -> None:
-            latest[:] = [keys[:, -1].detach()]
-
-        self._unhook = weakref.finalize(self, watch_keys(model, store.key_layer, keep).remove)
+        self._tap = Tap(model, store.key_layer)
+        self._unhook = weakref.finalize(self, self._tap.close)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         self.check_usable_with(self._model)
         if not self.retriever.applies_at(input_ids.shape[1]):
             return scores
-        if not self._latest or len(self._latest[0]) != len(scores):
-            raise UserError(_OTHER_MODEL)
-        queries = self._latest.pop().to(scores.device)
+        queries = self._tap.take_queries(len(scores)).to(scores.device)
         # Scores are logits in greedy search and log-probabilities in beam search. Either keeps its total.
         log_probs = scores.float().log_softmax(1)
-        best = scores.max(1, keepdim=True)
-        log_total = (best.values - log_probs.gather(1, best.indices)).nan_to_num(nan=-torch.inf)
-        log_probs = log_probs.nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
+        log_total = scores.amax(1, keepdim=True) - log_probs.amax(1, keepdim=True)
+        if log_total.isnan().any():  # a row with every token banned
+            log_probs, log_total = (
+                each.masked_fill(log_total.isnan(), -torch.inf) for each in (log_probs, log_total)
+            )
         rows = torch.arange(len(scores), device=scores.device)
         trails = self._trails.before(input_ids, queries)
+        if trails is None:
+            trails = self._first_trails(input_ids).to(scores.device)
         retrieved = self.retriever(queries, log_probs, rows, trails, self._draws(input_ids))
         self._trails.after(input_ids, retrieved.trails)
-        return retrieved.perturbed.over_vocabulary(log_probs).add_(log_total)
+        return retrieved.perturbed.over_vocabulary(log_probs, log_total)
 
     def check_usable_with(self, model: PreTrainedModel) -> None:
         if not self._unhook.alive:
@@ -78,7 +74,6 @@ class KNNLogitsProcessor(LogitsProcessor):
 
     def close(self) -> None:
         self._unhook()
-        self._latest.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -86,13 +81,13 @@ class KNNLogitsProcessor(LogitsProcessor):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _first_trails(self, input_ids: Tensor) -> Tensor:
+        sources = self._tap.take_sources() if self._model.config.is_encoder_decoder else input_ids.tolist()
+        if not sources or len(input_ids) % len(sources):  # the caller ran the encoder on embeddings
+            sources = [[]]
+        return self.retriever.first_trails(sources).repeat_interleave(len(input_ids) // len(sources), 0)
+
     def _draws(self, input_ids: Tensor) -> Draws:
         """`generate` never says when a call begins, so the draws follow from the seed and the prefixes."""
         prefixes = zlib.crc32(input_ids.cpu().numpy().tobytes())
         return Draws(sentence_generators(self.seed, [[prefixes]]), [len(input_ids)])
-
-
-_OTHER_MODEL = (
-    "The KNNLogitsProcessor saw no decoder states for this step. Use it with the model that it was made "
-    "for, and without assisted decoding."
-)

@@ -1,10 +1,12 @@
 """From decoder states to interpolated distributions."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from hf_knn_diverse.datastore import Datastore
+from hf_knn_diverse.datastore.calibration import new_trails
 from hf_knn_diverse.datastore.gate import GATE_NEIGHBORS
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.retrieval.draws import Draws
@@ -31,6 +33,9 @@ class Retriever:
     settings: Retrieval
     chain: bool = False  # the rows are consecutive steps of one sentence, and not beams
 
+    def first_trails(self, sources: Iterable[Sequence[int]]) -> Tensor:
+        return new_trails(self.store.vocabulary.wariness(sources))
+
     def applies_at(self, decoder_length: int) -> bool:
         return self.settings.weight != 0 and decoder_length >= self.store.calibration.start_length
 
@@ -47,17 +52,15 @@ class Retriever:
             return log_probs[rows[:, None], neighbors.tokens]
 
         # Only unperturbed neighbours set the weight: noise inflates distances, which would close the gate.
-        best = log_probs.amax(1)[rows]
-        gate, trails = self.store.calibration.gate(
-            nearest, model_log_probs(nearest), best, trails, self.chain
-        )
+        at_nearest, best = model_log_probs(nearest), log_probs.amax(1)[rows]
+        gate, trails = self.store.calibration.gate(nearest, at_nearest, best, trails, self.chain)
         gate = gate.overridden(settings.weight, settings.temperature)
 
-        def mix(neighbors: Neighbors) -> Mixture:
-            at_neighbors = model_log_probs(neighbors)
+        def mix(neighbors: Neighbors, at_neighbors: Tensor) -> Mixture:
             votes = gate.votes(neighbors.distances, at_neighbors)
             return Mixture(neighbors.tokens, votes, gate.weight, at_neighbors > _BANNED, settings.uniquify)
 
         neighbors = nearest.nearest(settings.k)
-        clean = mix(neighbors)
-        return Retrieved(neighbors, clean, clean if perturbed is None else mix(perturbed), trails)
+        clean = mix(neighbors, at_nearest[:, : settings.k])
+        noisy = clean if perturbed is None else mix(perturbed, model_log_probs(perturbed))
+        return Retrieved(neighbors, clean, noisy, trails)

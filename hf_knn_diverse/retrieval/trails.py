@@ -10,7 +10,8 @@ class Trails:
     def __init__(self) -> None:
         self._ids = self._sentences = self._trails = torch.empty(0, 0)
 
-    def before(self, ids: Tensor, queries: Tensor) -> Tensor:
+    def before(self, ids: Tensor, queries: Tensor) -> Tensor | None:
+        """None at the first step of a call."""
         if self._ids.shape == (len(ids), ids.shape[1] - 1) and self._ids.device == ids.device:
             if torch.equal(ids[:, :-1], self._ids):
                 return self._trails
@@ -21,10 +22,10 @@ class Trails:
             parents = row_of_kind[kinds[len(ids) :]]
             if (parents >= 0).all():
                 return self._trails[parents]
-        # A new call. The beams of one sentence are neighbours, and still have the same query.
+        # The beams of one sentence are neighbours, and still have the same query.
         change = (queries - queries.roll(1, 0)).float().norm(dim=1) / queries.float().norm(dim=1)
         self._sentences = (change > 1e-3).cumsum(0)[:, None].to(ids.device)
-        return torch.zeros(len(ids), 2, device=queries.device)
+        return None
 
     def after(self, ids: Tensor, trails: Tensor) -> None:
         self._ids, self._trails = ids.clone(), trails

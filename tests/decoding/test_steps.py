@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_knn_diverse.decoding.cache import assign_slots
-from hf_knn_diverse.decoding.step import top_tokens
 from hf_knn_diverse.decoding.stepper import Prompts, Stepper
+from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.models.twin import twin_of
 from tests.decoding import slow
 from tests.tiny import ARCHITECTURES, EOS, PAD, tiny_model, tiny_tokenizer
@@ -50,8 +50,8 @@ def test_slots_are_dense_and_copy_as_few_rows_as_possible(parents):
 
 
 @given(st.integers(1, 9_000), st.integers(1, 12), st.integers(0, 99), st.booleans())
-def test_top_tokens_equals_topk(vocabulary, size, seed, best_come_last):
+def test_largest_equals_topk(vocabulary, size, seed, best_come_last):
     scores = torch.randn(3, vocabulary, generator=torch.Generator().manual_seed(seed))
     scores[:, -5:] += 10 * best_come_last
     expected = scores.topk(min(size, vocabulary)).indices
-    assert torch.equal(top_tokens(scores, size).sort().values, expected.sort().values)
+    assert torch.equal(largest(scores, size).sort().values, expected.sort().values)

@@ -39,7 +39,11 @@ def generate(it, knn, *sources, **options):
 @pytest.mark.parametrize("key_layer", ["ffn", "final"])
 @pytest.mark.parametrize("search", SEARCHES)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_generation_asks_with_the_keys_that_were_stored(tiny, architecture, search, key_layer):
+def test_generation_asks_with_the_keys_that_were_stored(
+    tiny, skip_if_stock_generate_is_wrong, architecture, search, key_layer
+):
+    if search != "groups":
+        skip_if_stock_generate_is_wrong(architecture)
     it, distances = tiny(architecture, key_layer), []
 
     def watch(lookup):
