@@ -1,6 +1,6 @@
 """Train EDITOR and its baselines on equal budgets, and print their quality.
 
-    python benchmarks/editor.py DATA WORK [--jobs N] [--only NAME ...]
+    python benchmarks/editor.py DATA WORK [--jobs N] [--batch-scale X] [--only NAME ...]
 
 DATA holds tanaka-enja and postgres-enja. WORK caches each model and its translations of the test set,
 so the same command resumes, and once all is cached it only prints. `editor_speed.py` times the models.
@@ -16,7 +16,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
 from filelock import FileLock
 from transformers.utils.logging import disable_progress_bar
 
@@ -28,17 +27,17 @@ from hf_knn_diverse.corpus import iter_pairs, open_output
 from hf_knn_diverse.metrics import corpus_bleu
 
 # The steps that 20 minutes buy on two cores; docs/editor-benchmarks.md says how they were measured.
-EDITOR_STEPS = 1700
+EDITOR_STEPS = 1460
 TEACHER = "autoregressive"
 MODELS: dict[str, dict[str, Any]] = {
-    TEACHER: {"architecture": "autoregressive", "max_steps": 2400},
-    "deep-encoder": {"architecture": "deep-encoder", "max_steps": 2400},
+    TEACHER: {"architecture": "autoregressive", "max_steps": 1750},
+    "deep-encoder": {"architecture": "deep-encoder", "max_steps": 1960},
     "lexicon": {},
     "lexicon-seed-1": {"seed": 1},
     "no-draft": {"draft": "empty"},
     "no-draft-seed-1": {"draft": "empty", "seed": 1},
-    "paper-recipe": {"recipe": "paper", "max_steps": 2000},
-    "postgres-memory": {"draft": "memory", "tokenize": "char", "max_steps": 1700},
+    "paper-recipe": {"recipe": "paper"},
+    "postgres-memory": {"draft": "memory", "tokenize": "char", "max_steps": 1580},
     "distilled-lexicon": {},
     "distilled-no-draft": {"draft": "empty"},
 }
@@ -48,7 +47,7 @@ def corpus_of(name: str, data: Path) -> Path:
     return data / ("postgres-enja" if name.startswith("postgres") else "tanaka-enja")
 
 
-def trained(name: str, data: Path, work: Path) -> Path:
+def trained(name: str, data: Path, work: Path, scale: float) -> Path:
     """The model's folder, once it is finished."""
     folder, corpus = work / name, corpus_of(name, data)
     with FileLock(work / f"{name}.lock"):
@@ -56,17 +55,25 @@ def trained(name: str, data: Path, work: Path) -> Path:
         if not (record.exists() and json.loads(record.read_bytes())["finished"]):
             options = {"max_steps": EDITOR_STEPS, "tokenize": "none"} | MODELS[name]
             settings = TrainingSettings.from_preset("small", source_lang="en", target_lang="ja", **options)
-            pairs = distilled(data, work) if name.startswith("distilled") else corpus / "train"
+            settings = replace(
+                settings,
+                batch_tokens=round(settings.batch_tokens * scale),
+                max_steps=round(settings.max_steps / scale),
+                warmup_steps=round(settings.warmup_steps / scale),
+            )
+            pairs = distilled(data, work, scale) if name.startswith("distilled") else corpus / "train"
             train(pairs, corpus / "dev", folder, settings)
     return folder
 
 
-def distilled(data: Path, work: Path) -> Path:
+def distilled(data: Path, work: Path, scale: float) -> Path:
     path = work / "distilled.jsonl"
     with FileLock(work / "distilled.lock"):
         if not path.exists():
-            teacher, batch_size = trained(TEACHER, data, work), 2048 if torch.cuda.is_available() else 64
-            distill(corpus_of(TEACHER, data) / "train", str(teacher), path, "en", "ja", batch_size=batch_size)
+            teacher = trained(TEACHER, data, work, scale)
+            distill(
+                corpus_of(TEACHER, data) / "train", str(teacher), path, "en", "ja", beams=1, batch_size=128
+            )
     return path
 
 
@@ -76,12 +83,12 @@ def sample_constraints(references: list[str]) -> list[list[str]]:
     return [rng.sample(words, min(len(words), rng.randint(1, 3))) for words in map(str.split, references)]
 
 
-def translations(name: str, data: Path, work: Path) -> dict[str, Any]:
+def translations(name: str, data: Path, work: Path, scale: float) -> dict[str, Any]:
     """The test set's translations and rounds from each kind of start."""
     path, corpus = work / f"{name}.json", corpus_of(name, data)
     if not path.exists():
         disable_progress_bar()
-        translator = EditorTranslator.from_pretrained(str(trained(name, data, work)))
+        translator = EditorTranslator.from_pretrained(str(trained(name, data, work, scale)))
         sources, references = map(list, zip(*iter_pairs(corpus / "test", "en", "ja"), strict=True))
         outputs = {}
         for start, (variant, segments) in starts(name, translator, corpus, sources, references).items():
@@ -142,6 +149,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--jobs", type=int, default=1, help="models to train at a time")
+    parser.add_argument("--batch-scale", type=float, default=1, help="the same data in fewer, larger batches")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument(
         "--postgres-tokenize", default="ja-mecab", help="BLEU's tokenizer for unsplit Japanese"
@@ -151,7 +159,10 @@ def main() -> None:
 
     print("| Model | Start | BLEU | Rounds | |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
-        jobs = {name: pool.submit(translations, name, args.data, args.work) for name in args.only}
+        jobs = {
+            name: pool.submit(translations, name, args.data, args.work, args.batch_scale)
+            for name in args.only
+        }
         for name, job in jobs.items():
             references = [target for _, target in iter_pairs(corpus_of(name, args.data) / "test", "en", "ja")]
             tokenize = args.postgres_tokenize if name.startswith("postgres") else "none"

@@ -15,6 +15,7 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models import loading
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.models.twin import twin_of
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def distill(
 
     # The name ties the saved translations to this corpus, teacher and search.
     job = fingerprint([(loading.fingerprint(model), f"{codec.task} {beams}"), *pairs])
+    model = twin_of(model)
     partial = output.with_name(f"{output.name}.{job[:12]}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     with partial.open("a+b") as saved:

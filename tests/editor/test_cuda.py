@@ -1,6 +1,6 @@
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tests.editor.toy import random_model
 
@@ -22,7 +22,8 @@ def test_a_gpu_gives_the_cpus_edits_loss_and_gradients(tokenizer, pairs, recipe)
     torch.testing.assert_close(outcomes[0][1], outcomes[1][1], rtol=1e-2, atol=1e-3)
 
 
-def test_bf16_on_a_gpu_translates_like_fp32_on_the_cpu(trained, tokenizer, pairs):
+def test_bf16_on_a_gpu_translates_like_fp32_on_the_cpu(trained, pairs):
+    tokenizer = AutoTokenizer.from_pretrained(trained)
     batch = tokenizer([source for source, _ in pairs[40:140]], padding=True, return_tensors="pt")
     model = AutoModelForSeq2SeqLM.from_pretrained(trained)
     exact = tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from transformers import (
     AutoModelForSeq2SeqLM,
+    AutoTokenizer,
     DataCollatorForSeq2Seq,
     Seq2SeqTrainer,
     Seq2SeqTrainingArguments,
@@ -92,7 +93,8 @@ def test_a_cycle_ends_decoding(tokenizer, monkeypatch):
     ]
 
 
-def test_finished_sentences_leave_the_batch(trained, tokenizer, pairs):
+def test_finished_sentences_leave_the_batch(trained, pairs):
+    tokenizer = AutoTokenizer.from_pretrained(trained)
     model, rows = AutoModelForSeq2SeqLM.from_pretrained(trained), []
     model.heads.keep.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
     model.generate(**encode(tokenizer, [pairs[0][0], pairs[1][0]], text_draft=[pairs[0][1], None]))
