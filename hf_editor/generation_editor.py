@@ -105,7 +105,7 @@ def edit_once(
     traced = Sequences(sequences.ids, sequences.slots).reposition(positions)
 
     open_gaps = edited.is_gap & ~(hard_constraints & (edited.origins[:, 1:] == Origin.TERM_TAIL))
-    counts = heads.placeholders(states, eos_penalty) * open_gaps
+    counts = heads.placeholders(edited, states, eos_penalty) * open_gaps
     room = (limits - edited.lengths).clip(min=0)[:, None]
     counts = np.diff(counts.cumsum(1).clip(max=room), prepend=0)
 

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from .configuration_editor import EditorConfig
 from .ctc_editor import ctc_loss, ctc_tokens, ragged
-from .layers_editor import Decoder, to_numpy
+from .layers_editor import Decoder, to_numpy, to_tensor
 from .noise_editor import damaged_text, sampled_terms
 from .oracle_editor import gap_counts, missing_tokens, moving_oracle
 from .recipe_editor import Recipe, Reposition
@@ -70,8 +70,12 @@ class DefaultRecipe(Recipe):
         log_probs = to_numpy(F.logsigmoid(keep.abs()))
         return Reposition(positions, log_probs, moved, _follow(decoder, states, positions, moved))
 
-    def placeholders(self, states: Tensor, eos_penalty: float) -> np.ndarray:
-        return _with_slack(_median_counts(self.placeholder_logits(states), eos_penalty))
+    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
+        logits = self.placeholder_logits(states)
+        # The penalty makes up for the model's own short outputs. A user's text needs no such push.
+        penalties = np.float32(eos_penalty) * (moved.origins != Origin.TEXT).all(1, keepdims=True)
+        logits[..., 0] -= to_tensor(penalties, logits.device)
+        return _with_slack(_median_counts(logits))
 
     def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
         is_placeholder = sequences.ids == PLACEHOLDER
@@ -115,7 +119,7 @@ class DefaultRecipe(Recipe):
         labels = decoder.tensor(counts[moved.is_gap].clip(max=MAX_INSERTIONS))
         loss = F.cross_entropy(decoder.pick(logits, moved.is_gap), labels, reduction="sum")
         loss = loss + self._reposition_loss(decoder, states, sequences, alignment)
-        return loss, moved, counts, _training_sizes(_median_counts(logits, 0) * moved.is_gap, counts)
+        return loss, moved, counts, _training_sizes(_median_counts(logits) * moved.is_gap, counts)
 
     def _reposition_loss(
         self, decoder: Decoder, states: Tensor, sequences: Sequences, alignment: np.ndarray
@@ -165,11 +169,9 @@ def _follow(decoder: Decoder, states: Tensor, positions: np.ndarray, moved: Sequ
     return F.embedding(decoder.tensor(index), states.flatten(0, 1))
 
 
-def _median_counts(logits: Tensor, eos_penalty: float) -> np.ndarray:
+def _median_counts(logits: Tensor) -> np.ndarray:
     """The median, since the mode is 0 whenever the other counts share their probability."""
-    logits = logits.detach().clone()
-    logits[..., 0] -= eos_penalty
-    return (logits.softmax(2).cumsum(2) < 0.5).sum(2).cpu().numpy()
+    return (logits.detach().softmax(2).cumsum(2) < 0.5).sum(2).cpu().numpy()
 
 
 def _with_slack(counts: np.ndarray) -> np.ndarray:

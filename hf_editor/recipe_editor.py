@@ -23,7 +23,7 @@ class Recipe(nn.Module, ABC):
         """Move and delete tokens. BOS and EOS stay, and so do hard constraints."""
 
     @abstractmethod
-    def placeholders(self, states: Tensor, eos_penalty: float) -> np.ndarray:
+    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
         """(batch, length - 1): how many placeholders each gap gets."""
 
     @abstractmethod

@@ -37,7 +37,7 @@ class PaperRecipe(Recipe):
             states = decoder(moved)
         return Reposition(positions, log_probs.max(2), moved, states)
 
-    def placeholders(self, states: Tensor, eos_penalty: float) -> np.ndarray:
+    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
         logits = to_numpy(self.placeholder_logits(states))
         logits[..., 0] -= eos_penalty
         return logits.argmax(2)
