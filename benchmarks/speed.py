@@ -109,7 +109,10 @@ class Suites:
         self._race("Commands, with start-up (runs a second)", sources, systems)
 
     def build(self):
-        """Teacher forcing runs on one batch in ten, spread over the corpus. Both are in pairs a second."""
+        """Teacher forcing runs on one batch in ten, spread over the corpus. Both are in pairs a second.
+
+        The peak memory includes this process's translator and open store.
+        """
         pairs = common.pairs(self.arguments, self.corpus, "train")
         model, tokenizer = common.t5()
         batches = [pairs[start : start + 32] for start in range(0, len(pairs), 32)][::10]
