@@ -22,6 +22,11 @@ def push_folder(folder: Path, repo_id: str, private: bool = True) -> str:
     if not all((folder / name).is_file() for name in ("config.json", "tokenizer.json")):
         raise UserError(f"{folder} holds no model. Give the --output folder of hf-editor train.")
     api = HfApi()
-    url = api.create_repo(repo_id, private=private, exist_ok=True)
-    api.upload_folder(repo_id=url.repo_id, folder_path=folder, allow_patterns=UPLOADED)
+    try:
+        url = api.create_repo(repo_id, private=private, exist_ok=True)
+        api.upload_folder(repo_id=url.repo_id, folder_path=folder, allow_patterns=UPLOADED)
+    except Exception as error:  # the client's name, network and HTTP errors share no other base class
+        raise UserError(
+            f"Cannot push to {repo_id!r}: {error}\nCheck the name and the connection, and run: hf auth login"
+        ) from error
     return str(url)

@@ -100,6 +100,7 @@ def test_distill_and_push(command, hub, pairs, monkeypatch):  # noqa: F811
         ("translate {baseline} -i test.en --glossary test", "no drafts or constraints"),
         ("lexicon {baseline}", "no lexicon"),
         ("push . user/nothing", "holds no model"),
+        ("push {model} too/many/parts", "Cannot push"),
         (f"distill test --teacher {{model}} {LANGUAGES} -o new.jsonl", "cannot teach"),
         (f"train test --valid test {LANGUAGES} -o new --width 100", "--width must be a multiple of 64"),
         (f"train test --valid test {LANGUAGES} -o new --max-minutes 0", "--max-minutes must be above 0"),
@@ -109,5 +110,5 @@ def test_distill_and_push(command, hub, pairs, monkeypatch):  # noqa: F811
         (f"train test --valid test {LANGUAGES} -o new --log-with diary", "unknown or not installed"),
     ],
 )
-def test_a_mistake_ends_in_one_message(command, line, message):
+def test_a_mistake_ends_in_one_message(command, hub, line, message):  # noqa: F811
     assert message in command(line)[2]
