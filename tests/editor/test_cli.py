@@ -82,8 +82,7 @@ def test_the_exported_lexicon_reads_back_as_term_pairs(command):
     assert dict(iter_pairs("lexicon.tsv", "en", "eo")) == DICTIONARY
 
 
-def test_distill_and_push(command, hub, pairs, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it remembers an earlier test's server
+def test_distill_and_push(command, hub, pairs):  # noqa: F811
     assert not command(f"distill test --teacher {{baseline}} {LANGUAGES} --output new.jsonl")[2]
     assert len(set(iter_pairs("new.jsonl", "en", "eo")) & set(pairs)) >= 15
     assert command("push {baseline} user/teacher --public")[0].strip().endswith("user/teacher")

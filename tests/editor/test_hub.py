@@ -37,8 +37,7 @@ def test_a_pushed_folder_works_where_the_package_is_not_installed(hub, trained, 
     assert json.loads(printed) == ["veki miru vada bako", expected.text]
 
 
-def test_push_to_hub_carries_the_lexicon_the_code_and_a_card(hub, trained, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # it remembers an earlier test's server
+def test_push_to_hub_carries_the_lexicon_the_code_and_a_card(hub, trained):  # noqa: F811
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(trained), AutoTokenizer.from_pretrained(trained)
     model.push_to_hub("user/editor")
     tokenizer.push_to_hub("user/editor")
