@@ -48,11 +48,13 @@ def workers(function: Callable[[Item], Result]) -> Iterator[Callable[[Iterable[I
     team = _Team(function)
     if not is_main:
         team.serve()
+        team.close()
     try:
         yield team.map
     finally:
         if is_main and not team.in_round:
             team.dismiss()
+            team.close()
 
 
 class _Team(Generic[Item, Result]):
@@ -84,6 +86,12 @@ class _Team(Generic[Item, Result]):
 
     def dismiss(self) -> None:
         self._deal([None] * process_count())
+
+    def close(self) -> None:
+        """Joins Gloo's threads. One that still frees a tensor while Python exits aborts the process."""
+        self.backend.barrier(self.group)
+        self.backend.destroy_process_group(self.group)
+        del self.group
 
     def _deal(self, hands: list[Any] | None) -> Any:
         received: list[Any] = [None]

@@ -1,5 +1,7 @@
 """The training loop, for one process or for many under `accelerate launch`."""
 
+import atexit
+import gc
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -56,6 +58,8 @@ def train(
             f"The tracker {missing.pop()!r} is unknown or not installed. Try: pip install tensorboard"
         )
     accelerator = Accelerator(log_with=list(log_with) or None, project_dir=Path(output, "logs"))
+    if accelerator.num_processes > 1:
+        atexit.register(_leave_process_group)
     dev, pairs = (
         list(iter_pairs(each, settings.source_lang, settings.target_lang)) for each in (valid, corpus)
     )
@@ -65,6 +69,13 @@ def train(
     device = accelerator.device
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         return Run(accelerator, folder, pairs, dev, overwrite, started).train()
+
+
+def _leave_process_group() -> None:
+    """Joins the backend's threads. One that still frees a tensor while Python exits aborts the process."""
+    if torch.distributed.is_initialized():
+        gc.collect()  # the parallel model refers to the group
+        torch.distributed.destroy_process_group()
 
 
 class Run:
