@@ -41,8 +41,8 @@ class Retrieval:
     uniquify: bool = False
 
     def __post_init__(self) -> None:
-        _check_range("k", self.k, 1, MOST_NEIGHBORS)
-        _check_range("weight", self.weight, 0, 1)
+        check_range("k", self.k, 1, MOST_NEIGHBORS)
+        check_range("weight", self.weight, 0, 1)
         if self.temperature is not None and not 0 < self.temperature < math.inf:
             raise UserError(f"temperature must be above 0, not {self.temperature}.")
         if self.perturbation is not None and not callable(self.perturbation):
@@ -71,17 +71,17 @@ class Settings(Retrieval):
             raise UserError(f"search must be one of {', '.join(Search)}, not {self.search!r}.")
         if self.rerank not in (None, "mbr") and not callable(self.rerank):
             raise UserError(f"rerank must be mbr or a function, not {self.rerank!r}.")
-        _check_range("n", self.n, 1, MOST_CANDIDATES)
-        _check_range("beams", self.beams, self.n, MOST_CANDIDATES)
-        _check_range("groups", self.groups, 1, self.beam_count)
+        check_range("n", self.n, 1, MOST_CANDIDATES)
+        check_range("beams", self.beams, self.n, MOST_CANDIDATES)
+        check_range("groups", self.groups, 1, self.beam_count)
         if self.beam_count % self.group_count:
             raise UserError(f"{self.beam_count} beams do not divide into {self.groups} equal groups.")
-        _check_range("diversity", self.diversity, 0, 1)
-        _check_range("diversity_penalty", self.diversity_penalty, 0)
-        _check_range("top_p", self.top_p, 0, 1)
-        _check_range("seed", self.seed, 0)
-        _check_range("max_new_tokens", self.max_new_tokens, 1)
-        _check_range("batch_size", self.batch_size, 1)
+        check_range("diversity", self.diversity, 0, 1)
+        check_range("diversity_penalty", self.diversity_penalty, 0)
+        check_range("top_p", self.top_p, 0, 1)
+        check_range("seed", self.seed, 0)
+        check_range("max_new_tokens", self.max_new_tokens, 1)
+        check_range("batch_size", self.batch_size, 1)
 
     @property
     def uses_exact_matches(self) -> bool:
@@ -96,7 +96,7 @@ class Settings(Retrieval):
         return (self.groups or self.beam_count) if self.search == Search.GROUPS else 1
 
 
-def _check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:
+def check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:
     if value is not None and not (least <= value <= most and math.isfinite(value)):
         allowed = f"{least} or more" if most == math.inf else f"from {least} to {most}"
         raise UserError(f"{name} must be {allowed}, not {value}.")

@@ -25,7 +25,7 @@ from hf_knn_diverse.datastore.updating import Change, add_pairs, remove_pairs
 from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.models.loading import load_model, same_model
+from hf_knn_diverse.models.loading import fingerprint, load_model
 from hf_knn_diverse.models.task import Task
 
 
@@ -107,7 +107,7 @@ class Datastore:
         return dict(self.manifest.settings)
 
     def check_model(self, model: PreTrainedModel) -> None:
-        if not same_model(model, self.manifest.fingerprint):
+        if fingerprint(model) != self.manifest.fingerprint:
             built_with, given = (name or "an unsaved model" for name in (self.model_id, model.name_or_path))
             raise UserError(
                 f"The store {self.path} was built with {built_with}, and the weights of the given model "

@@ -13,11 +13,10 @@ from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.decoding.beams import GAP, Beams, Hypothesis
 from hf_knn_diverse.decoding.constraints import PlaceholderConstraint
-from hf_knn_diverse.decoding.step import Step
+from hf_knn_diverse.decoding.step import FEWEST_OPTIONS, Step
 from hf_knn_diverse.decoding.stepper import Stepper
 
 _DRAFT_LENGTH = 4
-_OPTIONS = 8
 
 
 def greedy_with_drafts(
@@ -35,7 +34,7 @@ def greedy_with_drafts(
     with stepper:
         while True:
             step = score(_chain(tokens, draft, states, trail), stepper)
-            options = step.shortlist(_OPTIONS + len(end_ids))
+            options = step.shortlist(FEWEST_OPTIONS + len(end_ids))
             for row, column in enumerate(options.scores[0].argmax(1)):
                 tokens.append(int(options.tokens[0, row, column]))
                 log_prob += float(options.log_probs[0, row, column])

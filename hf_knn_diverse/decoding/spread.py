@@ -13,12 +13,11 @@ import numpy as np
 
 from hf_knn_diverse.decoding.beams import GAP, Beams, Hypothesis, Options, counted_length, top_columns
 from hf_knn_diverse.decoding.overlaps import Contenders, Overlaps
-from hf_knn_diverse.decoding.step import Step
+from hf_knn_diverse.decoding.step import FEWEST_OPTIONS, Step
 
 ByText = dict[str, list[Hypothesis]]  # different tokens may spell one text
 
 _CONTENDERS_PER_BEAM = 4
-_FEWEST_OPTIONS = 8  # placeholders may rule out the likeliest tokens
 _UNSPREAD_PICKS = 2  # greedy search's path, and the best other contender
 _LEAST_DISTANCE = 0.4  # about that of plain beam search, where the dial starts
 _SPRING = 20.0
@@ -53,7 +52,7 @@ class SpreadSearch:
 
     def advance(self, step: Step) -> Beams:
         beams, sentences = step.beams, self._sentences
-        size = max(beams.alive.shape[1], _FEWEST_OPTIONS) + len(self._end_ids)
+        size = max(beams.alive.shape[1], FEWEST_OPTIONS) + len(self._end_ids)
         options = step.shortlist(size, perturb_first=False)
         wait = (self._waiting, 0)  # the only option of a finished beam
         options.tokens[wait], options.scores[wait], options.log_probs[wait] = GAP, 0, 0

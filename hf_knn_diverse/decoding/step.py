@@ -14,6 +14,7 @@ from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retrieved, Retriever
 
+FEWEST_OPTIONS = 8  # for a greedy beam: placeholders may rule out the likeliest tokens
 _FIRST_NUCLEUS_SIZE = 64
 
 

@@ -50,10 +50,12 @@ class Tuner:
         rivals = [
             {"k": Settings.k // 2},
             {"k": Settings.k * 2},
-            self.best_fixed_rule() | {"exact_matches": True},
+            self.best_fixed_rule(),
         ]
         best = max(rivals, key=self.greedy_bleu)
-        return best if self.greedy_bleu(best) >= self.greedy_bleu({}) + _LEAST_GAIN else {}
+        if self.greedy_bleu(best) < self.greedy_bleu({}) + _LEAST_GAIN:
+            return {}
+        return best | {"exact_matches": True} if "weight" in best else best
 
     def best_fixed_rule(self) -> Options:
         """From the likeliest rule, lower each setting while BLEU rises: search favours sharper votes."""

@@ -52,10 +52,6 @@ def fingerprint(model: PreTrainedModel) -> str:
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
-def same_model(model: PreTrainedModel, known_fingerprint: str) -> bool:
-    return fingerprint(model) == known_fingerprint
-
-
 def _usable(device: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=device).device

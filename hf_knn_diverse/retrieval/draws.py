@@ -4,13 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from hf_knn_diverse.errors import UserError
-
-
-def check_seed(seed: int | None) -> None:
-    if seed is not None and seed < 0:
-        raise UserError(f"The seed must be 0 or more, not {seed}.")
-
 
 def sentence_generators(seed: int | None, sentences: Iterable[Sequence[int]]) -> list[np.random.Generator]:
     """One generator per sentence, determined by the seed and the sentence's tokens."""

@@ -10,12 +10,12 @@ from transformers import LogitsProcessor, PreTrainedModel
 
 from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.retrieval.draws import Draws, check_seed, sentence_generators
+from hf_knn_diverse.retrieval.draws import Draws, sentence_generators
 from hf_knn_diverse.retrieval.perturbations import Perturbation
 from hf_knn_diverse.retrieval.retriever import Retriever
 from hf_knn_diverse.retrieval.tap import Tap
 from hf_knn_diverse.retrieval.trails import Trails
-from hf_knn_diverse.settings import Retrieval
+from hf_knn_diverse.settings import Retrieval, check_range
 
 
 class KNNLogitsProcessor(LogitsProcessor):
@@ -37,7 +37,7 @@ class KNNLogitsProcessor(LogitsProcessor):
         uniquify: bool = False,
         seed: int | None = None,
     ) -> None:
-        check_seed(seed)
+        check_range("The seed", seed, 0)
         store.check_model(model)
         self.retriever = Retriever(store, Retrieval(k, weight, temperature, perturbation, uniquify))
         self.seed = seed
