@@ -10,6 +10,7 @@ from transformers import EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_knn_diverse.models.architectures import Architecture, architecture_of
+from hf_knn_diverse.models.attention import POOLED, Pooled
 
 _DROP_BELOW = 0.8  # finished sentences stay until dropping them is worth a copy
 
@@ -35,7 +36,24 @@ class Source:
         cache.cross_attention_cache.reorder_cache(on_device)
 
 
-class SharedSource(Source):
+class PooledSource(Source):
+    """One copy for each sentence, which pooled attention reads in place."""
+
+    def __init__(self, states: Tensor, mask: Tensor | None) -> None:
+        super().__init__(states, _ready(mask, states.dtype))
+
+    def follow(self, parents: np.ndarray, cache: EncoderDecoderCache) -> None:
+        layers: list[Any] = cache.cross_attention_cache.layers
+        if not isinstance(layers[0].keys, Pooled):
+            for layer in layers:
+                layer.keys, layer.values = Pooled.of(layer.keys), Pooled.of(layer.values)
+        nodes = layers[0].keys.nodes[parents]
+        for layer in layers:
+            layer.keys, layer.values = Pooled(layer.keys.pool, nodes), Pooled(layer.values.pool, nodes)
+        self._mask = None if self._mask is None else self._mask[parents]
+
+
+class FoldedSource(Source):
     """One copy for each sentence. Around cross-attention, a sentence's rows fold into the time axis."""
 
     def __init__(
@@ -47,14 +65,10 @@ class SharedSource(Source):
         hooks: contextlib.ExitStack,
     ) -> None:
         self._time_first = architecture.time_first
-        if mask is not None and not self._time_first:
-            # A ready 4D mask is used as it is, and broadcasts over the folded rows.
-            mask = (1 - mask[:, None, None, :].to(states.dtype)) * torch.finfo(states.dtype).min
-        super().__init__(states, mask)
+        super().__init__(states, mask if self._time_first else _ready(mask, states.dtype))
         self._sentence_of_row = np.arange(len(states))
-        self._cell_of_row: Tensor | None = (
-            None  # in a (sentences, most rows) grid; None if rows are sentences
-        )
+        # In a (sentences, most rows) grid, or None while rows are sentences.
+        self._cell_of_row: Tensor | None = None
         for block in model.get_submodule(architecture.blocks):
             attention = block.get_submodule(architecture.cross_attention)
             hooks.enter_context(attention.register_forward_pre_hook(self._fold, with_kwargs=True))
@@ -104,7 +118,14 @@ class SharedSource(Source):
 def source_for(
     model: PreTrainedModel, states: Tensor, mask: Tensor | None, hooks: contextlib.ExitStack
 ) -> Source:
+    if model.config._attn_implementation == POOLED:
+        return PooledSource(states, mask)
     architecture = architecture_of(model)
     if architecture and model.config._attn_implementation in ("eager", "sdpa"):
-        return SharedSource(model, architecture, states, mask, hooks)
+        return FoldedSource(model, architecture, states, mask, hooks)
     return Source(states, mask)
+
+
+def _ready(mask: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+    """The model uses a 4D mask as it is, whatever the number of rows."""
+    return None if mask is None else (1 - mask[:, None, None, :].to(dtype)) * torch.finfo(dtype).min

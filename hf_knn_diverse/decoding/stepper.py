@@ -13,8 +13,10 @@ from transformers.cache_utils import DynamicLayer
 
 from hf_knn_diverse.decoding.cache import SlotLayer, assign_slots
 from hf_knn_diverse.decoding.sources import source_for
+from hf_knn_diverse.decoding.tree import Tree, TreeLayer
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.architectures import watch_keys
+from hf_knn_diverse.models.attention import POOLED, use_pooled_attention
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Stepper:
     queries: Tensor
 
     def __init__(self, model: PreTrainedModel, prompts: Prompts, beams: int, key_layer: str | None) -> None:
+        use_pooled_attention(model)
         self._model = model
         self._prompts = prompts
         self._slots = len(prompts.ids) * beams
@@ -54,12 +57,9 @@ class Stepper:
             states, mask = self._prompts.encoder_states, self._prompts.encoder_mask
             self._source = None if states is None else source_for(self._model, states, mask, hooks)
             self._forward(self.ids.shape[1])
-            self._layers[:] = [
-                SlotLayer(layer, self._slots)
-                if type(layer) is DynamicLayer and layer.is_initialized
-                else layer
-                for layer in self._layers
-            ]
+            is_pooled = self._model.config._attn_implementation == POOLED
+            self._tree = Tree(*self.ids.shape) if is_pooled and self._slots > 1 else None
+            self._layers[:] = map(self._in_place, self._layers)
             self._hooks = hooks.pop_all()
         return self
 
@@ -70,9 +70,11 @@ class Stepper:
         """Extend each of `rows` by its token, drop all others, and return where the new prefixes are."""
         vocabulary = self.logits.shape[1]
         prefixes, prefix_of_beam = np.unique(rows * vocabulary + tokens, return_inverse=True)
-        slots = assign_slots(prefixes // vocabulary)
+        slots = np.arange(len(prefixes)) if self._tree else assign_slots(prefixes // vocabulary)
         parents, tokens = np.divmod(prefixes[np.argsort(slots)], vocabulary)
-        if not np.array_equal(parents, np.arange(len(self.ids))):
+        if self._tree:
+            self._tree.branch(parents)
+        if self._tree or not np.array_equal(parents, np.arange(len(self.ids))):
             self._follow(parents)
         self.ids = torch.cat([self.ids, self._on_device(tokens)[:, None]], 1)
         if self._mask is not None:
@@ -99,17 +101,22 @@ class Stepper:
         cache = self._cache
         return (cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache).layers
 
+    def _in_place(self, layer: Any) -> Any:
+        if type(layer) is not DynamicLayer or not layer.is_initialized:
+            return layer
+        return TreeLayer(layer, self._tree) if self._tree else SlotLayer(layer, self._slots)
+
     def _follow(self, parents: np.ndarray) -> None:
         index = self._on_device(parents)
         moved = self._on_device(np.flatnonzero(parents != np.arange(len(parents))))
         origins = index[moved]
         for layer in self._layers:
-            if not isinstance(layer, SlotLayer):
+            if isinstance(layer, SlotLayer):
+                if len(moved):
+                    layer.copy_rows(origins, moved)
+                layer.view(len(parents), layer.get_seq_length())
+            elif not isinstance(layer, TreeLayer):
                 layer.reorder_cache(index)
-                continue
-            if len(moved):
-                layer.copy_rows(origins, moved)
-            layer.view(len(parents), layer.get_seq_length())
         self.ids = self.ids[index]
         self._mask = None if self._mask is None else self._mask[index]
         if self._source:

@@ -2,9 +2,11 @@
 
 import functools
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hf_knn_diverse.models.kernels import kernel
 from hf_knn_diverse.settings import Precision
 
 _TYPICAL_ROWS = 256
@@ -79,14 +81,29 @@ class Int8Linear(PackedLinear):
         return torch.ops.onednn.qlinear_prepack(quantized, [_TYPICAL_ROWS, quantized.shape[1]])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        row_scales = rows.abs().amax(1, keepdim=True).clamp_(min=1e-12).div_(127)
-        quantized = rows.div(row_scales).add_(128.5).to(torch.uint8)
+        rows = np.ascontiguousarray(inputs.detach().numpy()).reshape(-1, inputs.shape[-1])
+        quantized, row_scales = map(torch.from_numpy, _quantize(rows))
         weights = (self.packed, self.scales, self.zero_points)
         outputs = torch.ops.onednn.qlinear_pointwise.default(
             quantized, 1.0, 128, *weights, None, 1.0, 0, torch.float32, *_NO_ACTIVATION
         ).mul_(row_scales)
         return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
+
+
+@kernel
+def _quantize(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Bytes around 128, and each row's scale."""
+    quantized, scales = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)
+    bits = rows.view(np.int32)  # without the sign, they sort like the sizes, and a loop over them vectorises
+    for row in range(len(rows)):
+        largest = np.int32(0)
+        for i in range(rows.shape[1]):
+            largest = max(largest, np.int32(bits[row, i] & 0x7FFFFFFF))
+        scales[row, 0] = max(np.int32(largest).view(np.float32), 1e-12) / 127
+        inverse = np.float32(1) / scales[row, 0]
+        for i in range(rows.shape[1]):
+            quantized[row, i] = np.int32(rows[row, i] * inverse + np.float32(128.5))
+    return quantized, scales
 
 
 LINEAR_LAYERS: dict[str, type[PackedLinear]] = {
