@@ -25,6 +25,7 @@ _TAG = r"""
 
 PLACEHOLDER = re.compile("|".join([_PRINTF, _QT, _BRACES, _TAG]), re.VERBOSE)
 _PRINTF_PLACEHOLDER = re.compile(_PRINTF, re.VERBOSE)
+_AFTER_DIGIT = re.compile(r"(?<=\d)(?=%-?[A-Za-z][^\W\d_])")
 _ARGUMENT_NUMBER = re.compile(r"(\d+)\$")
 
 
@@ -33,7 +34,8 @@ def placeholders_match(source: str, candidate: str) -> bool:
 
     `%2$d ... %1$s` matches `%s ... %d`, and `%d ... %s` does not.
     """
-    return _signature(source) == _signature(candidate)
+    readings = {candidate, _AFTER_DIGIT.sub(" ", candidate)}  # "2%sten" may be meant for printf after all
+    return _signature(source) in map(_signature, readings)
 
 
 def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[str, ...]]], bool]:

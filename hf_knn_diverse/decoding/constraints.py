@@ -1,4 +1,4 @@
-"""Keeps a search from dropping, inventing or breaking a placeholder.
+"""Keeps a search from dropping, inventing or breaking a placeholder or a stand-in.
 
 Each beam carries a state: what it still owes, and the placeholder that it is in the middle of.
 """
@@ -13,10 +13,13 @@ import numpy as np
 from hf_knn_diverse.corpus import PLACEHOLDER
 from hf_knn_diverse.decoding.beams import Options
 from hf_knn_diverse.models.pieces import Pieces
+from hf_knn_diverse.models.stand_ins import NUMBERED
 
 OPENERS = "%{<[$"
 _POSITIONAL = re.compile(r"%(?![%m({])(?!\d+(\$|$))")  # printf fills these in order
 _LATE_COST = 3.0  # nats, for adding an owed placeholder where the model wanted to end
+_EARLY_END_COST = 20.0  # nats, on all options of a beam that wants to end in debt, so that others replace it
+_LIKELY = np.log(0.3)
 _BROKEN = -1
 
 
@@ -33,6 +36,7 @@ class Debt:
         for placeholder in sorted(set(placeholders), key=len, reverse=True):
             prose = prose.replace(placeholder, " ")
         literal = {character for character in OPENERS if character in prose}
+        literal.update(found[0] for found in placeholders if found[0].isalpha())  # a respelled name
         if any(character.isdigit() for character in prose):
             literal.add("%")  # "5 percent"
         ways = [tuple(placeholders)]
@@ -51,10 +55,14 @@ class Debt:
     @property
     def next_text(self) -> str:
         """Text that would bring the beam closer to paying."""
-        owed = (found for way in self.ways for found in _may_come_next(way))
-        return next(
-            (found.removeprefix(self.partial) for found in owed if found.startswith(self.partial)), ""
-        )
+        owed = [found for way in self.ways for found in _may_come_next(way)]
+        rests = (found.removeprefix(self.partial) for found in owed if found.startswith(self.partial))
+        return next(itertools.chain(rests, owed), "")
+
+    @property
+    def is_watchful(self) -> bool:
+        """Whether a token without any of the `OPENERS` may change the debt."""
+        return bool(self.partial) or any(found[0] not in OPENERS for found in self.ways[0])
 
     def after(self, character: str) -> "Debt | None":
         """The debt after one more character, or None if that breaks the string."""
@@ -66,8 +74,10 @@ class Debt:
             return replace(self, ways=paid, partial="")
         if any(found.startswith(text) for way in self.ways for found in _may_come_next(way)):
             return replace(self, partial=text)
-        if text[0] not in self.literal or PLACEHOLDER.match(text):
+        if text[0] not in self.literal or PLACEHOLDER.match(text) or NUMBERED.match(text):
             return None
+        if NUMBERED.match(text + "]"):
+            return replace(self, partial=text)
         return replace(self, partial="").after(character) if self.partial else replace(self, partial=text)
 
 
@@ -95,7 +105,7 @@ class PlaceholderConstraint:
         self._end_ids = np.array(end_ids)
         self._debts: list[Debt] = []
         self._state_of: dict[Debt, int] = {}
-        self._facts: list[tuple[bool, int, int]] = []  # per state: in a placeholder, size, needed token
+        self._facts: list[tuple[bool, int, int]] = []  # per state: is watchful, size, needed token
         self._transitions: dict[tuple[int, int], int] = {}
         for debt in debts:
             self._add(debt)
@@ -106,16 +116,16 @@ class PlaceholderConstraint:
 
     def restrict(self, options: Options, lengths: np.ndarray) -> Options:
         """`lengths` is each beam's number of generated tokens."""
-        inside, size, needed = np.moveaxis(np.array(self._facts)[options.states[..., :1]], -1, 0)
+        watchful, size, needed = np.moveaxis(np.array(self._facts)[options.states[..., :1]], -1, 0)
         valid = np.isfinite(options.scores)
         ends = (options.tokens[..., None] == self._end_ids).any(3)
         early_ends = ends & (size > 0)
-        late = np.where(early_ends, options.scores, -np.inf).max(2, keepdims=True) - _LATE_COST
-        scores = np.where(
-            valid & (options.tokens == needed), np.maximum(options.scores, late), options.scores
-        )
+        ending = np.where(early_ends, options.scores, -np.inf).max(2, keepdims=True)
+        late = np.maximum(options.scores, ending - _LATE_COST)
+        scores = np.where(valid & (options.tokens == needed), late, options.scores)
+        scores -= np.where(ending > _LIKELY, _EARLY_END_COST, 0)
 
-        changing = valid & ~ends & ((inside > 0) | self._pieces.hold_an_opener(options.tokens))
+        changing = valid & ~ends & ((watchful > 0) | self._pieces.hold_an_opener(options.tokens))
         moves = zip(options.states[changing].tolist(), options.tokens[changing].tolist(), strict=True)
         states = options.states.copy()
         states[changing] = [self._after(move) for move in moves]
@@ -144,4 +154,4 @@ class PlaceholderConstraint:
         self._state_of[debt] = len(self._debts)
         self._debts.append(debt)
         needed = self._pieces.spelling(debt.next_text) if debt.next_text else self._end_ids[0]
-        self._facts.append((bool(debt.partial), debt.size, needed))
+        self._facts.append((debt.is_watchful, debt.size, needed))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hf_knn_diverse.decoding.constraints import NO_DEBT, Debt
 from hf_knn_diverse.models.codec import Codec
-from hf_knn_diverse.models.stand_ins import PROTECTED, StandIns
+from hf_knn_diverse.models.stand_ins import StandIns
 
 _TOKENS_PER_SOURCE_TOKEN = 3
 _SPARE_TOKENS = 10
@@ -34,7 +34,7 @@ def prepare(
         room = positions - len(codec.start_ids if codec.is_encoder_decoder else ids)
         wanted = max_new_tokens or _TOKENS_PER_SOURCE_TOKEN * length + _SPARE_TOKENS
         limit = max(min(wanted, room), 0) if len(ids) <= positions else 0
-        owed = [each.hide(found) for found in PROTECTED.findall(source.strip())]
+        owed = each.owed(source.strip())
         debt = Debt.of(text, owed) if all(map(codec.survives, owed)) else NO_DEBT
         unknown = codec.unknown_characters(text, ids)
         sentences.append(Sentence(ids, length, limit, debt, each, unknown))

@@ -31,9 +31,10 @@ class Codec:
         self.end_ids = self._end_ids(model)
         self.banned_ids = self._banned_ids(model)
         self.survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
+        self._is_lacking = functools.lru_cache(maxsize=65_536)(self._holds_unknown)
 
-    def stand_ins(self, *texts: str) -> StandIns:
-        return StandIns(list(texts), self.survives)
+    def stand_ins(self, source: str, *targets: str) -> StandIns:
+        return StandIns([source, *targets], self.survives, self._is_lacking)
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
         prompts = [self.task.prompt(source) for source in sources]
@@ -62,12 +63,9 @@ class Codec:
 
     def unknown_characters(self, text: str, ids: Sequence[int]) -> list[str]:
         """The characters of `text` that became the unknown token in `ids`."""
-        unknown = self.tokenizer.unk_token_id
-        if unknown == self.eos_id or unknown not in ids:
+        if self.tokenizer.unk_token_id not in ids:
             return []
-        characters = list(dict.fromkeys(text))
-        alone = self.tokenizer(characters, add_special_tokens=False)["input_ids"]
-        return [character for character, ids in zip(characters, alone, strict=True) if unknown in ids]
+        return list(filter(self._is_lacking, dict.fromkeys(text)))
 
     def pad(self, sequences: Sequence[Sequence[int]], left: bool = False) -> tuple[Tensor, Tensor]:
         """Ids and their attention mask, each (sequences, longest)."""
@@ -80,6 +78,12 @@ class Codec:
 
     def _round_trips(self, text: str) -> bool:
         return self.decode(self.target_pieces([text])[0]).strip() == text
+
+    def _holds_unknown(self, text: str) -> bool:
+        unknown = self.tokenizer.unk_token_id
+        return unknown != self.eos_id and unknown in self.tokenizer.encode(
+            text, add_special_tokens=False, verbose=False
+        )
 
     def _start_ids(self, model: PreTrainedModel) -> list[int]:
         if not self.is_encoder_decoder:

@@ -35,6 +35,8 @@ def test_prose_has_none(text):
         ("<b>a</b>", "<b>a", False),
         ("{x}", "{x} {x}", False),
         ("plain", "%s", False),
+        ("at %s", "am 2%sten", True),
+        ("half", "50%ig", True),
     ],
 )
 def test_matching(source, candidate, expected):

@@ -1,16 +1,22 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_knn_diverse import DiverseTranslator
 from hf_knn_diverse.corpus import PLACEHOLDER, placeholders_match
-from hf_knn_diverse.decoding.constraints import Debt
+from hf_knn_diverse.decoding.beams import Options
+from hf_knn_diverse.decoding.constraints import OPENERS, Debt, PlaceholderConstraint
+from hf_knn_diverse.models.codec import Codec
+from hf_knn_diverse.models.pieces import Pieces
+from hf_knn_diverse.models.task import Task
 
-PARTS = ["%s", "%d", "%lu", "%m", "%%", "{name}", "{0}", "<b>", "</b>", "the", "cat", "[b]", "50%", "\n"]
+PARTS = ["%s", "%d", "%lu", "%m", "%%", "{name}", "{0}", "<b>", "</b>", "the", "cat", "[b]", "50%"]
+CARRIED = ["\n", r"\d", "~", "😀", "Łódź"]
 
 
-def accepts(source, text):
-    debt = Debt.of(source, PLACEHOLDER.findall(source))
+def accepts(source, text, owed=None):
+    debt = Debt.of(source, owed or PLACEHOLDER.findall(source))
     for character in text:
         debt = debt and debt.after(character)
     return bool(debt and not debt.size)
@@ -38,6 +44,19 @@ def test_which_texts_pay_a_sources_debt(source, text, expected):
     assert accepts(source, text) is expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Die [x] Dvorak [1]", True),
+        ("Dvor [1]", False),
+        ("Dvorak [1] [1]", False),
+        ("Dvorak [12] [1]", False),
+    ],
+)
+def test_stand_ins_are_owed_and_cannot_be_invented(text, expected):
+    assert accepts("[1] [x] Dvorak", text, ["[1]", "Dvorak"]) is expected
+
+
 @given(*[st.lists(st.sampled_from(PARTS[:10]), max_size=3).map(" ".join)] * 2)
 def test_the_debt_agrees_with_the_metric(source, text):
     assert accepts(source, text) == placeholders_match(source, text)
@@ -47,7 +66,7 @@ def test_the_debt_agrees_with_the_metric(source, text):
 @pytest.mark.parametrize("architecture", ["t5", "gpt2"])
 @settings(max_examples=15)
 @given(
-    st.lists(st.sampled_from(PARTS), min_size=1, max_size=4).map(" ".join),
+    st.lists(st.sampled_from(PARTS + CARRIED), min_size=1, max_size=4).map(" ".join),
     st.sampled_from(["spread", "groups", "sample"]),
     st.sampled_from([1, 3]),
 )
@@ -57,4 +76,16 @@ def test_even_a_random_model_keeps_every_placeholder(tiny, architecture, text, s
     assert len(translation.candidates) == n
     for candidate in translation.candidates:
         assert placeholders_match(source, candidate.text)
-        assert candidate.text.count("\n") == source.count("\n")
+        assert all(candidate.text.count(part) == source.count(part) for part in CARRIED)
+
+
+def test_a_beam_that_wants_to_end_in_debt_pays_late_and_falls_behind(tiny):
+    codec = Codec(tiny().model, tiny().tokenizer, Task("en", "de"))
+    debts, pieces = [Debt.of("%s", ["%s"])], Pieces(codec, OPENERS)
+    constraint = PlaceholderConstraint(debts, np.array([[20]]), pieces, codec.end_ids)
+    tokens = np.array([[codec.tokenizer.convert_tokens_to_ids(["</s>", "%", "a"])] * 2])
+    scores = np.log([[[0.98, 0.001, 0.019], [0.001, 0.001, 0.998]]])
+    options = constraint.restrict(Options(tokens, scores, scores, np.zeros_like(tokens)), np.zeros((1, 2)))
+    ending, going_on = options.scores[0]
+    assert ending.argmax() == 1
+    assert ending.max() < going_on[1:].min()

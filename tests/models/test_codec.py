@@ -5,8 +5,6 @@ import pytest
 import sentencepiece
 import torch
 import transformers as hf
-from hypothesis import given
-from hypothesis import strategies as st
 
 from hf_knn_diverse import Datastore, DiverseTranslator, KNNLogitsProcessor, UserError
 from hf_knn_diverse.models.codec import Codec
@@ -109,14 +107,3 @@ def test_the_language_pair_sets_t5s_prefix():
 def test_a_bad_language_or_template_is_refused(languages, template):
     with pytest.raises(UserError, match=r"language code|exactly once"):
         Task.for_model(tiny_model("t5"), tiny_tokenizer(), *languages, template)
-
-
-@given(
-    st.lists(st.sampled_from(["<b>", "</b>", "{b}", "[b]", "[b2]", "{}", "\n", "</s>", "%s", "cat"])).map(
-        " ".join
-    )
-)
-def test_placeholders_survive_a_tokenizer_that_lacks_their_characters(tiny, text):
-    codec = Codec(tiny().model, tiny().tokenizer, Task("en", "de"))
-    stand_ins = codec.stand_ins(text)
-    assert stand_ins.restore(codec.decode(codec.encode_targets([stand_ins.hide(text)])[0])) == text
