@@ -19,9 +19,10 @@ def explain(
     settings = translator.settings(n=n, **options)
     extractor = KeyExtractor(translator.model, translator.tokenizer, task, store.key_layer)
     plain = translator(chosen, weight=0, tuned=False)
-    segments = [
-        segment_of(each, tokens_with_evidence(extractor, store, settings, each))
-        | {"without_store": alone.texts[0]}
-        for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True)
-    ]
+    segments = []
+    for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
+        segment = segment_of(each, tokens_with_evidence(extractor, store, settings, each))
+        for candidate in segment["candidates"]:
+            candidate["stored"] = candidate["text"] in store.targets_of(each.source)
+        segments.append(segment | {"without_store": alone.texts[0]})
     return Explanation(segments, task.source_lang, task.target_lang)

@@ -32,6 +32,13 @@ def test_tokens_join_to_the_candidate_and_cite_pairs_that_hold_them(explained):
     assert all("träger" in pair["target"] for pair in token["pairs"])
 
 
+def test_a_stored_translation_is_marked(tiny):
+    translator = DiverseTranslator(tiny().model, tiny().tokenizer, tiny().store)
+    explanation = explain(translator, "the dog", n=2)
+    assert [each["stored"] for each in explanation.segments[0]["candidates"]] == [True, False]
+    assert explanation.to_html().count("stored, ") == 1
+
+
 def test_a_tokens_share_is_the_stores_part_of_its_probability(tiny):
     it = tiny()
     translator = DiverseTranslator(it.model, it.tokenizer, it.store)
@@ -105,6 +112,10 @@ def test_the_keyboard_and_the_pointer_show_a_tokens_pairs(explained, tmp_path):
         expect(shown).to_contain_text(
             explained.segments[0]["candidates"][0]["tokens"][0]["pairs"][0]["target"]
         )
+        page.set_viewport_size({"width": 700, "height": 400})
+        for _ in range(40):
+            page.keyboard.press("Tab")
+        expect(shown).to_be_in_viewport(ratio=1)
         page.locator("td .token[tabindex]", has_text="%").filter(has_text="portafilter").last.hover()
         expect(shown).to_contain_text("portafilter")
         assert requests == [page.url]
