@@ -2,7 +2,6 @@ import multiprocessing
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from itertools import count
@@ -111,11 +110,10 @@ def test_a_reader_starts_again_if_its_files_vanish_while_it_opens_them(store):
     assert read_checked(store.path, read_during_a_write).pair_count == 41
 
 
-def test_two_launched_processes_build_what_one_does(original, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}".split()
+def test_two_launched_processes_build_what_one_does(original, tmp_path, free_port):
+    launch = (
+        f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {free_port}".split()
+    )
     subprocess.run(
         [
             sys.executable,

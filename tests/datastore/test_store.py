@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from hf_knn_diverse.datastore import Datastore, extracting
 from hf_knn_diverse.datastore.manifest import MANIFEST
@@ -26,14 +27,28 @@ def test_a_store_opens_from_its_path_alone(original):
     assert_holds(Datastore.from_pretrained(str(original.path)), random_pairs(40))
 
 
+VERSION_1 = Path(__file__).with_name("store-v1")
+
+
 def test_a_store_of_format_version_1_opens():
     """The folder was written by the first release. Never write it again."""
-    store = Datastore.from_pretrained(Path(__file__).with_name("store-v1"))
+    store = Datastore.from_pretrained(VERSION_1)
     store.check_model(tiny_model())
     assert_holds(store, PAIRS)
     assert store.targets_of("the dog") == ["der Hund"]
     assert store.settings == {"k": 16}
     assert store.calibration.to_dict() == store.manifest.calibration
+
+
+def test_a_new_store_has_the_fields_and_tensors_of_version_1(tmp_path):
+    def layout(path):
+        manifest = json.loads((path / "datastore.json").read_text())
+        tensors = load_file(path / manifest["shards"][0]["file"]["name"])
+        fields = {name: set(value) if isinstance(value, dict) else None for name, value in manifest.items()}
+        del fields["settings"]
+        return manifest["format_version"], fields, {name: each.dtype for name, each in tensors.items()}
+
+    assert layout(build(tmp_path / "store", PAIRS).path) == layout(VERSION_1)
 
 
 def test_one_pair_is_enough(tmp_path):
