@@ -27,7 +27,9 @@ _MOST_FOREIGN_SHARE = 0.75  # of a source's letters
 
 
 def plain_equivalent(character: str) -> str | None:
-    """The ASCII for a quote or a dash, and nothing for what cannot be seen."""
+    """The ASCII for a quote, a dash or a space, and nothing for what cannot be seen."""
+    if character.isspace():
+        return " "
     if unicodedata.category(character) == "Cc":
         return ""
     name = unicodedata.name(character, "")

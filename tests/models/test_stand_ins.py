@@ -79,3 +79,8 @@ def test_text_survives_a_tokenizer_that_lacks_its_characters(tiny, text):
     codec = Codec(tiny().model, tiny().tokenizer, Task("en", "de"))
     stand_ins = codec.stand_ins(text)
     assert stand_ins.restore(codec.decode(codec.encode_targets([stand_ins.hide(text)])[0])) == text
+
+
+def test_a_space_that_the_tokenizer_lacks_becomes_a_plain_one(tiny):
+    codec, text = Codec(tiny().model, tiny().tokenizer, Task("en", "de")), "a\tbig\u00a0dog"
+    assert codec.stand_ins(text).hide(text) == "a big dog"
