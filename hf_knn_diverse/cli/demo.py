@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from hf_knn_diverse import sample
-from hf_knn_diverse.cli.store import Device
-from hf_knn_diverse.cli.translate import Count
+from hf_knn_diverse.cli.options import Count, Device
 from hf_knn_diverse.corpus import iter_pairs
 
 _SENTENCES = 5
@@ -19,7 +18,7 @@ def demo(
     model: Annotated[str, typer.Option(help="A model that translates English to German.")] = sample.MODEL,
     device: Device = None,
 ) -> None:
-    """Build a store from a small sample, and translate sentences that are not in it."""
+    """Build a store from a sample, and translate new sentences."""
     from hf_knn_diverse import Datastore, DiverseTranslator
     from hf_knn_diverse.models.loading import load_model
 

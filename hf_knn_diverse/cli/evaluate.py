@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 from hf_knn_diverse.cli.options import Encoding, Json
 from hf_knn_diverse.corpus import OutputFormat, ReadOptions, read_lines, read_translations
+from hf_knn_diverse.corpus.files import check_has_lines
 from hf_knn_diverse.errors import UserError
 
 _LABELS = {
@@ -77,6 +78,7 @@ def evaluate(
     translations = list(read_translations(candidates, format, encoding))
 
     def lines_of(path: Path) -> list[str]:
+        check_has_lines(path)
         return _one_for_each(list(read_lines(path, encoding)), len(translations), path, candidates)
 
     answers = list(zip(*map(lines_of, references), strict=True))

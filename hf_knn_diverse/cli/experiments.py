@@ -8,9 +8,21 @@ from typing import Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import Columns, Corpora, Encoding, Split, Subset
-from hf_knn_diverse.cli.store import Device, LocalStore, Store
-from hf_knn_diverse.cli.translate import Count, Model, PrecisionOption, Preset, given_settings
+from hf_knn_diverse.cli.options import (
+    Columns,
+    Corpora,
+    Count,
+    Device,
+    Encoding,
+    LocalStore,
+    Model,
+    PrecisionOption,
+    Preset,
+    Split,
+    Store,
+    Subset,
+    given_settings,
+)
 from hf_knn_diverse.corpus import Pair, ReadOptions, iter_pairs, open_output
 from hf_knn_diverse.datastore import hub
 from hf_knn_diverse.datastore.manifest import Manifest
@@ -39,7 +51,7 @@ def tune(
     split: Split = None,
     subset: Subset = None,
 ) -> None:
-    """Choose settings on a dev set, and save them in the store for `translate`."""
+    """Choose settings on a dev set, and save them in the store."""
     pairs = _pairs(store, corpora, ReadOptions(encoding, columns, split, subset), limit)
     from hf_knn_diverse.experiments import tuning
     from hf_knn_diverse.translator import DiverseTranslator

@@ -1,13 +1,26 @@
 """The `explain` command."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import Encoding, Input, Output, Overwrite
-from hf_knn_diverse.cli.store import Device, Revision
-from hf_knn_diverse.cli.translate import Count, Diversity, Model, given_settings
-from hf_knn_diverse.corpus import ReadOptions, open_output, read_segments
+from hf_knn_diverse.cli.options import (
+    Count,
+    Device,
+    Diversity,
+    Encoding,
+    Input,
+    Model,
+    Output,
+    Overwrite,
+    Revision,
+    check_files,
+    given_settings,
+)
+from hf_knn_diverse.corpus import ReadOptions, is_document, open_output, read_segments, untranslated_lines
+from hf_knn_diverse.corpus.files import input_name
+from hf_knn_diverse.errors import UserError
 
 
 def explain(
@@ -23,11 +36,22 @@ def explain(
     encoding: Encoding = ReadOptions.encoding,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write an HTML page of how each segment's candidates differ, and which stored pairs support them."""
-    options = given_settings(locals())
-    with open_output(output, overwrite) as file:
-        from hf_knn_diverse import DiverseTranslator, explain
+    """Show how candidates differ, and which pairs support them.
 
-        translator = DiverseTranslator.from_pretrained(store, model=model, revision=revision, device=device)
-        explanation = explain(translator, read_segments(input, encoding), **options)
+    Writes an HTML page for some lines, or for the untranslated entries of a PO or XLIFF file.
+    """
+    options = given_settings(locals())
+    check_files(input, output, overwrite)
+    from hf_knn_diverse import DiverseTranslator, explain
+
+    translator = DiverseTranslator.from_pretrained(store, model=model, revision=revision, device=device)
+    sources: Iterable[str] = read_segments(input, encoding)
+    if input and is_document(input):
+        sources = untranslated_lines(input, translator.task.source_lang, translator.task.target_lang)
+    explanation = explain(translator, sources, **options)
+    if not explanation.segments:
+        raise UserError(
+            f"{input_name(input)} has nothing to translate. Give a line, or an untranslated entry."
+        )
+    with open_output(output, overwrite) as file:
         file.write(explanation.to_json() if as_json else explanation.to_html())

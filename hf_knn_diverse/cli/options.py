@@ -1,17 +1,14 @@
-"""Arguments and options that several commands share.
-
-A command takes the reading options and passes them on as one value:
-
-    def build(corpora: Corpora, source_lang: SourceLang, target_lang: TargetLang,
-              encoding: Encoding = ReadOptions.encoding, columns: Columns = None,
-              split: Split = None, subset: Subset = None) -> None:
-        pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
-"""
+"""Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from hf_knn_diverse.corpus.files import check_output
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.presets import PRESETS
+from hf_knn_diverse.settings import Precision, Settings
 
 Corpora = Annotated[
     list[str],
@@ -38,3 +35,27 @@ Input = Annotated[Path | None, typer.Option("--input", "-i", help="The file to r
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write. Default: stdout.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+
+Store = Annotated[str, typer.Argument(metavar="STORE", help="A store's folder or Hub id.")]
+LocalStore = Annotated[Path, typer.Argument(metavar="STORE", help="A store's folder.")]
+Revision = Annotated[str | None, typer.Option(help="The branch, tag or commit of a store on the Hub.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+
+Model = Annotated[str | None, typer.Option(help="A model to use alone, or where the store's model is now.")]
+PrecisionOption = Annotated[Precision | None, typer.Option(help="Faster, and slightly different results.")]
+Preset = Annotated[str | None, typer.Option(help=f"The paper's settings: {', '.join(PRESETS)}.")]
+Diversity = Annotated[float | None, typer.Option(help=f"From 0 to 1. Default: {Settings.diversity}.")]
+Count = Annotated[int, typer.Option("-n", "--n", help="Candidates for each segment.")]
+
+
+def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that the user gave and that name a setting."""
+    names = {"preset", "tuned", *Settings.__dataclass_fields__}
+    return {name: value for name, value in arguments.items() if name in names and value is not None}
+
+
+def check_files(input: Path | None, output: Path | None, overwrite: bool) -> None:
+    """Fail before a model is loaded."""
+    if input and str(input) != "-" and not input.exists():
+        raise UserError(f"There is no file {input}.")
+    check_output(output, overwrite)

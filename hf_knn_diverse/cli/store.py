@@ -11,11 +11,15 @@ import typer
 from hf_knn_diverse.cli.options import (
     Columns,
     Corpora,
+    Device,
     Encoding,
     Json,
+    LocalStore,
     Overwrite,
+    Revision,
     SourceLang,
     Split,
+    Store,
     Subset,
     TargetLang,
 )
@@ -25,11 +29,6 @@ from hf_knn_diverse.datastore.manifest import Manifest
 from hf_knn_diverse.distributed import is_main_process, process_device
 
 logger = logging.getLogger(__name__)
-
-Store = Annotated[str, typer.Argument(metavar="STORE", help="A store's folder or Hub id.")]
-LocalStore = Annotated[Path, typer.Argument(metavar="STORE", help="A store's folder.")]
-Revision = Annotated[str | None, typer.Option(help="The branch, tag or commit of a store on the Hub.")]
-Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 
 
 def build(
@@ -62,7 +61,7 @@ def build(
     from hf_knn_diverse.models.loading import load_model
     from hf_knn_diverse.models.task import Task
 
-    loaded, tokenizer = load_model(model, device or process_device())
+    loaded, tokenizer = load_model(model, process_device() or device)
     task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
     build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite)
     if is_main_process():

@@ -5,12 +5,25 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import Encoding, Input, Output, Overwrite
-from hf_knn_diverse.cli.store import Device, Revision
+from hf_knn_diverse.cli.options import (
+    Count,
+    Device,
+    Diversity,
+    Encoding,
+    Input,
+    Model,
+    Output,
+    Overwrite,
+    PrecisionOption,
+    Preset,
+    Revision,
+    check_files,
+    given_settings,
+)
 from hf_knn_diverse.corpus import (
     OutputFormat,
     ReadOptions,
@@ -23,22 +36,16 @@ from hf_knn_diverse.corpus import (
 )
 from hf_knn_diverse.distributed import is_main_process, process_device, workers
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.presets import PRESETS
-from hf_knn_diverse.settings import Precision, Search, Settings
+from hf_knn_diverse.settings import Search, Settings
+
+if TYPE_CHECKING:
+    from hf_knn_diverse.datastore import Datastore
 
 logger = logging.getLogger(__name__)
 
 
-StoreOption = Annotated[str | None, typer.Option("--store", help="A store's folder or Hub id.")]
-Model = Annotated[str | None, typer.Option(help="A model to use alone, or where the store's model is now.")]
-PrecisionOption = Annotated[Precision | None, typer.Option(help="Faster, and slightly different results.")]
-Preset = Annotated[str | None, typer.Option(help=f"The paper's settings: {', '.join(PRESETS)}.")]
-Diversity = Annotated[float | None, typer.Option(help=f"From 0 to 1. Default: {Settings.diversity}.")]
-Count = Annotated[int, typer.Option("-n", "--n", help="Candidates for each segment.")]
-
-
 def translate(
-    store: StoreOption = None,
+    store: Annotated[str | None, typer.Option("--store", help="A store's folder or Hub id.")] = None,
     input: Input = None,
     output: Output = None,
     n: Count = Settings.n,
@@ -88,12 +95,15 @@ def translate(
     encoding: Encoding = ReadOptions.encoding,
     overwrite: Overwrite = False,
 ) -> None:
-    """Translate text or JSON Lines, one segment a line, or fill the gaps of a PO or XLIFF file."""
+    """Translate lines, or fill a PO or XLIFF file.
+
+    Lines are plain text or JSON Lines, with one segment each.
+    """
     options = given_settings(locals())
     if not store and not model:
         raise UserError("Give --store, or --model with --source-lang and --target-lang.")
-    if input and is_main_process() and not input.exists():
-        raise UserError(f"There is no file {input}.")
+    if is_main_process():
+        check_files(input, output, overwrite)
     if input and is_document(input) and format:
         raise UserError("A PO or XLIFF file is written in its own format. Leave out --format.")
     if not input and sys.stdin.isatty():
@@ -117,7 +127,7 @@ def translate(
 
         def translations(sources: Iterable[str]) -> Iterator[Translation]:
             windows = map_in_order(translator.windows(sources, settings))
-            return _reported(each for window in windows for each in window)
+            return _reported((each for window in windows for each in window), translator.store)
 
         if input and is_document(input):
             languages = {
@@ -131,29 +141,30 @@ def translate(
             write_translations(translations(read_segments(input, encoding)), file, format)
 
 
-def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that the user gave and that name a setting."""
-    names = {"preset", "tuned", *Settings.__dataclass_fields__}
-    return {name: value for name, value in arguments.items() if name in names and value is not None}
-
-
-def _reported(translations: Iterable[Translation]) -> Iterator[Translation]:
-    """Passes them on with a progress bar, and then says what the model could not read or finish."""
+def _reported(translations: Iterable[Translation], store: "Datastore | None") -> Iterator[Translation]:
+    """Passes them on with a progress bar, and then says what was stored already, unreadable or cut off."""
     from tqdm import tqdm
 
     unknown: Counter[str] = Counter()
     cut_off = []
+    stored = 0
     hidden = True if sys.stdout.isatty() else None
     for number, translation in enumerate(
         tqdm(translations, unit=" segments", leave=False, disable=hidden), 1
     ):
         unknown.update(translation.unknown_characters)
+        stored += bool(store and store.targets_of(translation.source))
         if any(candidate.truncated for candidate in translation.candidates):
             cut_off.append(number)
         yield translation
+    if stored:
+        logger.info("Segments that are in the store: %s. Leave them out of a test set.", f"{stored:,}")
     if unknown:
         counts = ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(20))
-        logger.warning("The model cannot represent some characters, and dropped them. Segments: %s.", counts)
+        logger.warning(
+            "The model dropped characters that it cannot read. Check the source language. Segments: %s.",
+            counts,
+        )
     if cut_off:
         logger.warning(
             "A candidate hit the length limit in %s segments, first in %s. Raise it with --max-new-tokens.",

@@ -7,7 +7,7 @@ from hf_knn_diverse.corpus.candidates import (
     read_translations,
     write_translations,
 )
-from hf_knn_diverse.corpus.documents import FillReport, fill_document, is_document
+from hf_knn_diverse.corpus.documents import FillReport, fill_document, is_document, untranslated_lines
 from hf_knn_diverse.corpus.entries import Pair, ReadOptions
 from hf_knn_diverse.corpus.files import open_output, read_lines
 from hf_knn_diverse.corpus.pairs import Corpora, iter_pairs, read_parallel
@@ -32,5 +32,6 @@ __all__ = [
     "read_parallel",
     "read_segments",
     "read_translations",
+    "untranslated_lines",
     "write_translations",
 ]

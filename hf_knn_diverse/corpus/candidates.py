@@ -12,6 +12,7 @@ from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.corpus.files import (
     JSON_LINES_SUFFIXES,
     StrPath,
+    check_has_lines,
     format_suffix,
     input_name,
     is_json_with,
@@ -73,6 +74,7 @@ def read_translations(
     path: StrPath | None, format: str | None = None, encoding: str = DEFAULT_OPTIONS.encoding
 ) -> Iterator[Translation]:
     """Read any of the three formats. Sources and scores that a file lacks are "" and 0."""
+    check_has_lines(path)
     name = input_name(path)
     first, lines = peek_past_blanks(read_lines(path, encoding))
     match OutputFormat(format) if format else _format_of(path, first):

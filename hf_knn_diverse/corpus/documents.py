@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from hf_knn_diverse.corpus.candidates import Translation
 from hf_knn_diverse.corpus.drafts import Translate
 from hf_knn_diverse.corpus.files import (
     PO_SUFFIXES,
@@ -43,22 +44,46 @@ def fill_document(
     `translate` is called once, with every line to translate; inline codes reach it as tags such as `<x1/>`.
     A file that declares other languages than the given ones is refused. No `output_path` means stdout.
     """
-    if not is_document(input_path):
-        raise UserError(f"{input_path} is neither PO nor XLIFF. Its name must end in .po, .pot or .xlf.")
-    if format_suffix(input_path) in PO_SUFFIXES:
-        from hf_knn_diverse.corpus.fill_po import fill
-    else:
-        from hf_knn_diverse.corpus.fill_xliff import fill
-
-    with open_bytes(input_path) as file:
-        original = file.read()
     with open_output_bytes(output_path, overwrite) as output:
-        content, outcomes = fill(original, Path(input_path), translate, source_lang, target_lang)
+        content, outcomes = _fill(Path(input_path), translate, source_lang, target_lang)
         output.write(content)
     report = FillReport(filled=outcomes.count(True), left=outcomes.count(False))
-    logger.info("%s: filled %d untranslated entries and marked them for review.", input_path, report.filled)
+    if outcomes:
+        logger.info(
+            "%s: filled %d untranslated entries and marked them for review.", input_path, report.filled
+        )
+    else:
+        logger.info("%s has no untranslated entries.", input_path)
     if report.left:
         logger.warning(
             "%d stay untranslated: no candidate was complete and kept the placeholders.", report.left
         )
     return report
+
+
+def untranslated_lines(
+    path: StrPath, source_lang: str | None = None, target_lang: str | None = None
+) -> list[str]:
+    """The lines that `fill_document` would translate."""
+    found: list[str] = []
+
+    def collect(lines: list[str]) -> list[Translation]:
+        found.extend(lines)
+        return [Translation(line, []) for line in lines]
+
+    _fill(Path(path), collect, source_lang, target_lang)
+    return found
+
+
+def _fill(
+    path: Path, translate: Translate, source_lang: str | None, target_lang: str | None
+) -> tuple[bytes, list[bool]]:
+    if not is_document(path):
+        raise UserError(f"{path} is neither PO nor XLIFF. Its name must end in .po, .pot or .xlf.")
+    if format_suffix(path) in PO_SUFFIXES:
+        from hf_knn_diverse.corpus.fill_po import fill
+    else:
+        from hf_knn_diverse.corpus.fill_xliff import fill
+
+    with open_bytes(path) as file:
+        return fill(file.read(), path, translate, source_lang, target_lang)

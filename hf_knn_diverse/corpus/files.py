@@ -22,6 +22,8 @@ StrPath = str | PathLike[str]
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 PO_SUFFIXES = (".po", ".pot")
 XLIFF_SUFFIXES = (".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff")
+_NOT_LINES = (*PO_SUFFIXES, *XLIFF_SUFFIXES, ".tmx", ".xlsx", ".xlsm", ".parquet")
+_STDOUT = ("-", "/dev/stdout")
 
 
 def format_suffix(path: StrPath | None) -> str:
@@ -30,7 +32,7 @@ def format_suffix(path: StrPath | None) -> str:
 
 
 def input_name(path: StrPath | None) -> str:
-    return "standard input" if path is None else str(path)
+    return "standard input" if path is None or str(path) == "-" else str(path)
 
 
 @contextmanager
@@ -81,6 +83,14 @@ def read_lines(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding) -
                 text.detach()  # or it would close stdin
 
 
+def check_has_lines(path: StrPath | None) -> None:
+    """Refuse a corpus whose markup would be taken for segments."""
+    if format_suffix(path) in _NOT_LINES:
+        raise UserError(
+            f"{path} is a corpus, and this takes one segment a line. Save the texts in a plain file."
+        )
+
+
 def _check_line(line: str, number: int, name: str) -> None:
     if "\0" in line:
         raise UserError(
@@ -128,11 +138,12 @@ def open_output(path: StrPath | None, overwrite: bool = False) -> Iterator[TextI
 @contextmanager
 def open_output_bytes(path: StrPath | None, overwrite: bool = False) -> Iterator[BinaryIO]:
     """`open_output` for a format that has its own encoding."""
-    if path is None or str(path) in ("-", "/dev/stdout"):
+    check_output(path, overwrite)
+    if path is None or str(path) in _STDOUT:
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif Path(path).is_char_device() or Path(path).is_fifo():  # such as /dev/null: never to be replaced
+    elif _is_stream(Path(path)):
         with Path(path).open("wb") as file:
             yield file
     else:
@@ -142,7 +153,6 @@ def open_output_bytes(path: StrPath | None, overwrite: bool = False) -> Iterator
 
 @contextmanager
 def _replace_when_complete(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
-    _check_destination(path, overwrite)
     destination = path.resolve()
     destination.parent.mkdir(parents=True, exist_ok=True)
     unfinished = destination.with_name(f".{uuid.uuid4().hex}.partial")
@@ -155,14 +165,21 @@ def _replace_when_complete(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
                     yield cast(BinaryIO, packed)
             else:
                 yield file
-        _check_destination(path, overwrite)  # the work may have taken hours
+        check_output(path, overwrite)  # the work may have taken hours
         unfinished.replace(destination)
     finally:
         unfinished.unlink(missing_ok=True)
 
 
-def _check_destination(path: Path, overwrite: bool) -> None:
-    if path.is_dir():
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/null, which is never to be replaced."""
+    return path.is_char_device() or path.is_fifo()
+
+
+def check_output(path: StrPath | None, overwrite: bool) -> None:
+    if path is None or str(path) in _STDOUT or _is_stream(Path(path)):
+        return
+    if Path(path).is_dir():
         raise UserError(f"{path} is a folder. Give the output a file name.")
-    if path.exists() and not overwrite:
+    if Path(path).exists() and not overwrite:
         raise UserError(f"{path} already exists. Choose another name, or pass --overwrite.")

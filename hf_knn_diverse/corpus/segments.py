@@ -7,6 +7,7 @@ from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.corpus.files import (
     JSON_LINES_SUFFIXES,
     StrPath,
+    check_has_lines,
     format_suffix,
     input_name,
     is_json_with,
@@ -22,6 +23,7 @@ def read_segments(path: StrPath | None, encoding: str = DEFAULT_OPTIONS.encoding
 
     The input is JSON Lines if its name says so, or if it starts with an object that has a "source".
     """
+    check_has_lines(path)
     name = input_name(path)
     first, lines = peek_past_blanks(read_lines(path, encoding))
     is_json = format_suffix(path) in JSON_LINES_SUFFIXES or is_json_with("source", first)

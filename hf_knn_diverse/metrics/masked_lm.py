@@ -12,6 +12,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel, P
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics.fluency import PLL_MODEL
+from hf_knn_diverse.models.loading import choose_device
 
 _Row = tuple[int, list[int], int]  # the index of a text, its token ids, the position to mask
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -35,6 +36,7 @@ class PllScorer:
     ) -> Self:
         if precision not in _DTYPES:
             raise UserError(f"Unknown precision {precision!r}. Choose from: {', '.join(_DTYPES)}.")
+        chosen = choose_device(device)
         try:
             loaded, info = AutoModelForMaskedLM.from_pretrained(
                 model, dtype=_DTYPES[precision], output_loading_info=True
@@ -45,8 +47,7 @@ class PllScorer:
             raise UserError(
                 f"{model} is not a masked language model. Use one such as {PLL_MODEL}."
             ) from error
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(loaded.to(device), AutoTokenizer.from_pretrained(model))
+        return cls(loaded.to(chosen), AutoTokenizer.from_pretrained(model))
 
     def __call__(self, texts: Sequence[str]) -> list[float]:
         """The mean log-probability of each text's tokens, or NaN if it has none."""

@@ -24,7 +24,7 @@ def load_model(
     name: str, device: str | torch.device | None = None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load from a folder or the Hub, onto a GPU if there is one. No code from the model is run."""
-    device = _usable(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    device = choose_device(device)
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if any(kind.endswith("ForMaskedLM") for kind in config.architectures or ()):
@@ -52,7 +52,9 @@ def fingerprint(model: PreTrainedModel) -> str:
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
-def _usable(device: str | torch.device) -> torch.device:
+def choose_device(device: str | torch.device | None) -> torch.device:
+    """The given device if it works. By default, a GPU if there is one."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError) as error:

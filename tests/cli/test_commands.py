@@ -2,13 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
 from hf_knn_diverse import DiverseTranslator
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
 
-LINES = ["the big cat", "", "a dog\u2028and ä cat", "the dog"]
+LINES = ["the big cat", "", "a dog\u2028and ä cat", "東京", "the dog"]
 
 
 @pytest.fixture(scope="module")
@@ -37,8 +38,10 @@ def test_text_output_has_one_line_for_each_input_line_and_equals_python(command,
     result = command("translate", "--store", "store", "--input", "input.txt")
     expected = DiverseTranslator.from_pretrained("store")(LINES)
     assert result.out.split("\n") == [*(each.texts[0] for each in expected), ""]
-    assert result.out.split("\n")[1::2] == ["", "der Hund"]
-    assert "'ä' in 1" in caplog.text
+    assert result.out.split("\n")[1::3] == ["", "der Hund"]
+    assert "ä" in expected[2].texts[0]
+    assert "'東' in 1" in caplog.text
+    assert "in the store: 1." in caplog.text
 
 
 def test_several_candidates_come_as_json_lines_that_evaluate_reads(command, tmp_path):
@@ -48,10 +51,10 @@ def test_several_candidates_come_as_json_lines_that_evaluate_reads(command, tmp_
     ).error
     records = [json.loads(line) for line in (tmp_path / "out").read_text().split("\n")[:-1]]
     assert [record["source"] for record in records] == LINES
-    assert [len(record["candidates"]) for record in records] == [3, 1, 3, 3]
+    assert [len(record["candidates"]) for record in records] == [3, 1, 3, 3, 3]
     assert any(each.get("truncated") for record in records for each in record["candidates"])
     report = command("evaluate", tmp_path / "out", "--references", "input.txt", "--json")
-    assert json.loads(report.out)["sentences"] == 4
+    assert json.loads(report.out)["sentences"] == 5
 
 
 def test_a_model_translates_without_a_store(command):
@@ -75,7 +78,7 @@ def test_a_po_file_is_filled(command, tmp_path):
         ([], "--store"),
         (["--store", "./nowhere"], "no store"),
         (["--store", "store", "-i", "nothing.txt"], "nothing.txt"),
-        (["--store", "store", "-i", "input.txt", "-o", "dev.tsv"], "--overwrite"),
+        (["--store", "./nowhere", "-i", "input.txt", "-o", "dev.tsv"], "--overwrite"),
         (["--store", "store", "-i", "input.txt", "--weight", 7], "weight must be from 0 to 1"),
         (["--store", "store", "-i", "input.txt", "--target-lang", "fr"], "'de', not 'fr'"),
         (["--store", "store", "-i", "input.txt", "--device", "abacus"], "abacus"),
@@ -115,6 +118,39 @@ def test_explain_writes_a_page_or_its_data(command):
     assert "<summary" in command("explain", "--store", "store", "-i", "input.txt", "-n", 2).out
     data = json.loads(command("explain", "--store", "store", "-i", "input.txt", "-n", 2, "--json").out)
     assert [segment["source"] for segment in data["segments"]] == [line for line in LINES if line]
+
+
+def test_explain_takes_the_untranslated_entries_of_a_po_file(command, tmp_path):
+    done = 'msgid "the cat"\nmsgstr "die Katze"\n\n'
+    (tmp_path / "de.po").write_text(done)
+    assert "nothing to translate" in command("explain", "--store", "store", "-i", tmp_path / "de.po").error
+    (tmp_path / "de.po").write_text(done + 'msgid "a dog"\nmsgstr ""\n')
+    data = json.loads(command("explain", "--store", "store", "-i", tmp_path / "de.po", "--json").out)
+    assert [segment["source"] for segment in data["segments"]] == ["a dog"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["translate", "--store", "store", "-i"],
+        ["evaluate", "input.txt", "-r"],
+        ["evaluate", "-r", "input.txt"],
+    ],
+)
+def test_a_corpus_is_not_taken_for_lines(command, tmp_path, arguments):
+    (tmp_path / "memory.tmx").write_text("<tmx>\n" * len(LINES))
+    assert "one segment a line" in command(*arguments, tmp_path / "memory.tmx").error
+
+
+def test_a_missing_file_is_named_plainly(command):
+    assert (
+        command("evaluate", "nothing", "-r", "input.txt").error
+        == "Error: nothing: No such file or directory."
+    )
+
+
+def test_the_version_is_the_packages(command):
+    assert command("--version").out.strip() == version("hf-knn-diverse")
 
 
 def test_the_demo_shows_the_stores_terms(command):

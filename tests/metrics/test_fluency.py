@@ -78,3 +78,8 @@ def test_an_encoder_without_its_head_is_refused(tmp_path):
     tiny_scorer().model.base_model.save_pretrained(tmp_path)
     with pytest.raises(UserError, match="not a masked language model"):
         PllScorer.from_pretrained(str(tmp_path))
+
+
+def test_a_missing_device_is_named():
+    with pytest.raises(UserError, match="abacus"):
+        PllScorer.from_pretrained(device="abacus")
