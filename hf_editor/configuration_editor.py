@@ -28,6 +28,7 @@ class EditorConfig(PreTrainedConfig):
     target_lang: str | None = None
 
     eos_penalty: float = 0.0  # taken off the log-probability of inserting nothing
+    cautious: bool = False  # after the first round: no penalty, and no token inserted beside its own copy
     max_rounds: int = 10
     max_length_ratio: float = 2.0  # of output tokens to source tokens
     max_tokens: int = 1024  # of a source, a target or a draft

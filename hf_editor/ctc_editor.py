@@ -11,15 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from .layers_editor import to_tensor
-from .sequences_editor import FIRST_WORD, PAD
+from .layout_editor import to_numpy, to_tensor
+from .recipe_editor import best_words
+from .sequences_editor import PAD, first_places
 
 WIDE_GAP = 32  # wide gaps are padded apart, or one of them would multiply the memory of all the rest
 
 
 def ragged(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Cut `values` into rows of the given sizes, padded with 0."""
-    inside = np.arange(sizes.max()) < sizes[:, None]
+    inside = first_places(sizes)
     rows = np.zeros(inside.shape, values.dtype)
     rows[inside] = values
     return rows
@@ -51,8 +52,8 @@ def ctc_loss(logits: Tensor, sizes: np.ndarray, targets: np.ndarray) -> Tensor:
 
 def ctc_tokens(logits: Tensor, is_placeholder: np.ndarray) -> np.ndarray:
     """The best word for each placeholder, or PAD for a blank and for a repeat within its gap."""
-    scores, words = logits[:, FIRST_WORD:].max(1)
-    tokens = torch.where(scores > logits[:, PAD], words + FIRST_WORD, PAD).cpu().numpy()
-    repeats = (np.diff(tokens) == 0) & (np.diff(np.flatnonzero(is_placeholder)) == 1)
-    tokens[1:][repeats] = PAD
+    words, scores = best_words(logits)
+    tokens = np.where(scores > to_numpy(logits[:, PAD]), words, PAD)
+    places = np.flatnonzero(is_placeholder)
+    tokens[1:][(tokens[1:] == tokens[:-1]) & (places[1:] == places[:-1] + 1)] = PAD
     return tokens

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import pairwise
+
+from rapidfuzz.distance import LCSseq
 
 from hf_editor.generation_editor import Step
 
@@ -29,20 +30,21 @@ class Round:
 
 def describe_rounds(history: Sequence[Step], spell: Callable[[list[int]], list[str]]) -> list[Round]:
     """One `Round` for each step of `generate`'s history after the draft."""
-    rounds = []
-    for before, after in pairwise(history):
-        old_places = list(range(len(before.ids)))
-        blocks = SequenceMatcher(None, old_places, after.parents, autojunk=False).get_matching_blocks()
-        in_order = {block.b + offset for block in blocks for offset in range(block.size)}
-        rounds.append(
-            Round(
-                before=spell(before.ids),
-                after=spell(after.ids),
-                moves=[
-                    (old, new) for new, old in enumerate(after.parents) if old >= 0 and new not in in_order
-                ],
-                deletions=sorted(set(old_places) - set(after.parents)),
-                insertions=[new for new, old in enumerate(after.parents) if old < 0],
-            )
+    spelled = pairwise(spell(step.ids) for step in history)
+    return [
+        Round(
+            before,
+            after,
+            moves=_moves(step.parents),
+            deletions=sorted(set(range(len(before))) - set(step.parents)),
+            insertions=[new for new, old in enumerate(step.parents) if old < 0],
         )
-    return rounds
+        for (before, after), step in zip(spelled, history[1:], strict=True)
+    ]
+
+
+def _moves(parents: list[int]) -> list[tuple[int, int]]:
+    """The old tokens outside a longest run that kept its order."""
+    places = [(old, new) for new, old in enumerate(parents) if old >= 0]
+    order = [old for old, _ in places]
+    return [places[edit.dest_pos] for edit in LCSseq.editops(sorted(order), order) if edit.tag == "insert"]

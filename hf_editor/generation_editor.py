@@ -1,6 +1,7 @@
 """Decoding: rounds of reposition, placeholders and tokens, until a round changes nothing."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from transformers.utils import ModelOutput
 
 from .layers_editor import Decoder
 from .recipe_editor import Recipe
-from .sequences_editor import PAD, Origin, Sequences
+from .sequences_editor import DELETE, PAD, PLACEHOLDER, Origin, Sequences
 
 MIN_LENGTH_LIMIT = 10
 
@@ -22,6 +23,14 @@ class Step(NamedTuple):
 
     ids: list[int]
     parents: list[int]  # each token's index in the step before, or -1 if it is new
+
+
+class Rules(NamedTuple):
+    """Of one round."""
+
+    hard_constraints: bool
+    eos_penalty: float
+    may_double: bool  # whether a token may be inserted beside its own copy
 
 
 @dataclass
@@ -72,11 +81,13 @@ class EditorGenerationMixin(GenerationMixin):
         history = [[Step(ids[1:-1], [-1] * (len(ids) - 2))] for ids in sequences.tolist()]
         scores = np.zeros(len(history), np.float32)
         active = np.arange(len(history))
-        for _ in range(max_rounds):
+        for number in range(max_rounds):
+            cautious = config.cautious and number > 0
+            rules = Rules(hard_constraints, 0.0 if cautious else eos_penalty, may_double=not cautious)
             sequences, parents, scores[active] = edit_once(
-                self.heads, decoder, sequences, limits[active], eos_penalty, hard_constraints
+                self.heads, decoder, sequences, limits[active], rules
             )
-            steps = zip(active, sequences.tolist(), parents.tolist(), strict=True)
+            steps = zip(active, sequences.tolist(), parents, strict=True)
             going = np.array([_record(history[row], ids, places) for row, ids, places in steps])
             if not going.any():
                 break
@@ -91,30 +102,40 @@ class EditorGenerationMixin(GenerationMixin):
 
 
 def edit_once(
-    heads: Recipe,
-    decoder: Decoder,
-    sequences: Sequences,
-    limits: np.ndarray,
-    eos_penalty: float,
-    hard_constraints: bool,
-) -> tuple[Sequences, np.ndarray, np.ndarray]:
+    heads: Recipe, decoder: Decoder, sequences: Sequences, limits: np.ndarray, rules: Rules
+) -> tuple[Sequences, list[list[int]], np.ndarray]:
     """One round. Returns the new sequences, each token's old position (0 if new), and each row's score."""
-    positions, log_probs, edited, states = heads.reposition(decoder, sequences, hard_constraints)
-    scores = (log_probs * sequences.is_text).sum(1) / (sequences.lengths - 2).clip(min=1)
-    # Old positions in place of origins go through the same edits, which shows where each token went.
-    traced = Sequences(sequences.ids, sequences.slots).reposition(positions)
+    positions, log_probs, edited, states = heads.reposition(decoder, sequences, rules.hard_constraints)
+    scores = (log_probs * sequences.is_text).sum(1) / np.maximum(sequences.lengths - 2, 1)
+    parents = positions[positions != DELETE]  # in reading order
 
-    open_gaps = edited.is_gap & ~(hard_constraints & (edited.origins[:, 1:] == Origin.TERM_TAIL))
-    counts = heads.placeholders(edited, states, eos_penalty) * open_gaps
-    room = (limits - edited.lengths).clip(min=0)[:, None]
-    counts = np.diff(counts.cumsum(1).clip(max=room), prepend=0)
+    counts = heads.placeholders(edited, states, rules.eos_penalty) * edited.is_gap
+    if rules.hard_constraints:
+        counts[edited.origins[:, 1:] == Origin.TERM_TAIL] = 0
+    room = np.maximum(limits - edited.lengths, 0)[:, None]
+    counts = np.minimum(counts, np.maximum(room - counts.cumsum(1) + counts, 0))
 
     rows = counts.any(1)
     if rows.any():
         opened = edited.insert(counts)
-        tokens = heads.tokens(decoder[rows], opened[rows])
-        edited, traced = opened.fill(tokens), traced.insert(counts).fill(tokens)
-    return edited, traced.origins, scores
+        ids = opened.ids[opened.mask]
+        is_new = ids == PLACEHOLDER
+        ids[is_new] = heads.tokens(decoder[rows], opened[rows])
+        if not rules.may_double:
+            ids[_doubles(ids, is_new)] = PAD
+        spread = np.zeros_like(ids)
+        spread[~is_new] = parents
+        edited, parents = opened.fill(ids[is_new]), spread[ids != PAD]
+    flat = iter(parents.tolist())
+    return edited, [list(islice(flat, length)) for length in edited.lengths], scores
+
+
+def _doubles(ids: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """Where a new token stands next to an old copy of itself, with only empty placeholders between."""
+    places = np.flatnonzero(ids)
+    left, right = places[:-1], places[1:]
+    doubled = (ids[left] == ids[right]) & (is_new[left] != is_new[right])
+    return np.where(is_new[left], left, right)[doubled]
 
 
 def _record(steps: list[Step], framed_ids: list[int], old_positions: list[int]) -> bool:
@@ -122,5 +143,5 @@ def _record(steps: list[Step], framed_ids: list[int], old_positions: list[int]) 
     ids = framed_ids[1:-1]
     is_new = all(step.ids != ids for step in steps)
     if ids != steps[-1].ids:
-        steps.append(Step(ids, [position - 1 for position in old_positions[1 : len(ids) + 1]]))
+        steps.append(Step(ids, [position - 1 for position in old_positions[1:-1]]))
     return is_new

@@ -39,7 +39,7 @@ def moving_oracle(hypothesis: Sequences, reference: Sequences) -> np.ndarray:
 
 def missing_tokens(alignment: np.ndarray, reference: Sequences) -> np.ndarray:
     """(batch, reference length): the tokens to insert."""
-    missing = reference.mask
+    missing = reference.mask.copy()
     aligned = alignment != DELETE
     missing[aligned.nonzero()[0], alignment[aligned]] = False
     return missing

@@ -12,12 +12,12 @@ from torch.nn import functional as F
 
 from .configuration_editor import EditorConfig
 from .ctc_editor import ctc_loss, ctc_tokens, ragged
-from .layers_editor import Decoder, to_numpy, to_tensor
+from .layers_editor import Decoder
+from .layout_editor import to_numpy, to_tensor
 from .noise_editor import damaged_text, sampled_terms
 from .oracle_editor import gap_counts, missing_tokens, moving_oracle
 from .recipe_editor import Recipe, Reposition
 from .sequences_editor import (
-    BOS,
     DELETE,
     EOS,
     MAX_INSERTIONS,
@@ -29,6 +29,8 @@ from .sequences_editor import (
 
 SWAP_WIDTH = 64
 SLACK = 0.5  # spare placeholders for each missing token
+# An untrained head asks for few placeholders, which keeps the first steps cheap.
+COUNT_PRIOR = -2 * np.log1p(np.arange(MAX_INSERTIONS + 1, dtype=np.float32))
 FILL_SHARES = (1.0, 0.3)  # of the rows that go through the token head, in each round of training
 EDIT_WEIGHT = 2  # of the other two heads' losses, against the token head's
 START_SHARES = {
@@ -59,22 +61,20 @@ class DefaultRecipe(Recipe):
 
     def placeholder_logits(self, states: Tensor) -> Tensor:
         logits = self.placeholder(torch.cat([states[:, :-1], states[:, 1:]], 2)).float()
-        # An untrained head asks for few placeholders, which keeps the first steps cheap.
-        return logits - 2 * torch.arange(MAX_INSERTIONS + 1, device=logits.device).log1p()
+        return logits + to_tensor(COUNT_PRIOR, logits.device)
 
     def reposition(self, decoder: Decoder, sequences: Sequences, hard_constraints: bool) -> Reposition:
         states = decoder(sequences)
-        keep, swap = self.reposition_logits(states)
+        keep, swap = map(to_numpy, self.reposition_logits(states))
         positions = _best_positions(keep, swap, sequences, sequences.is_term & hard_constraints)
         moved = sequences.reposition(positions)
-        log_probs = to_numpy(F.logsigmoid(keep.abs()))
+        log_probs = -np.log1p(np.exp(-np.abs(keep)))
         return Reposition(positions, log_probs, moved, _follow(decoder, states, positions, moved))
 
     def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
-        logits = self.placeholder_logits(states)
+        logits = to_numpy(self.placeholder_logits(states))
         # The penalty makes up for the model's own short outputs. A user's text needs no such push.
-        penalties = np.float32(eos_penalty) * (moved.origins != Origin.TEXT).all(1, keepdims=True)
-        logits[..., 0] -= to_tensor(penalties, logits.device)
+        logits[..., 0] -= np.float32(eos_penalty) * (moved.origins != Origin.TEXT).all(1, keepdims=True)
         return _with_slack(_median_counts(logits))
 
     def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
@@ -119,7 +119,7 @@ class DefaultRecipe(Recipe):
         labels = decoder.tensor(counts[moved.is_gap].clip(max=MAX_INSERTIONS))
         loss = F.cross_entropy(decoder.pick(logits, moved.is_gap), labels, reduction="sum")
         loss = loss + self._reposition_loss(decoder, states, sequences, alignment)
-        return loss, moved, counts, _training_sizes(_median_counts(logits) * moved.is_gap, counts)
+        return loss, moved, counts, _training_sizes(_median_counts(to_numpy(logits)) * moved.is_gap, counts)
 
     def _reposition_loss(
         self, decoder: Decoder, states: Tensor, sequences: Sequences, alignment: np.ndarray
@@ -151,27 +151,33 @@ def _training_sizes(guesses: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.maximum(_with_slack(guesses), counts + (counts > 0))
 
 
-def _best_positions(keep: Tensor, swap: Tensor, sequences: Sequences, locked: np.ndarray) -> np.ndarray:
+def _best_positions(
+    keep: np.ndarray, swap: np.ndarray, sequences: Sequences, locked: np.ndarray
+) -> np.ndarray:
     """Sort the tokens that stay by how many others are expected before them."""
-    words = sequences.is_text & ((to_numpy(keep) > 0) | locked)
-    swaps = np.triu(to_numpy(swap.sigmoid()), 1) * words[:, :, None] * words[:, None, :]
+    words = sequences.is_text & ((keep > 0) | locked)
+    places = np.arange(words.shape[1])
+    pairs = words[:, :, None] & words[:, None, :] & (places[:, None] < places)
+    swaps = (1 + np.tanh(swap / 2)) / 2 * pairs  # a sigmoid that cannot overflow
     ranks = words.cumsum(1) + swaps.sum(2) - swaps.sum(1)
-    heads = np.maximum.accumulate(sequences.slots * (sequences.origins != Origin.TERM_TAIL), 1)
-    ranks = np.take_along_axis(ranks, heads, 1)  # a constraint moves as a whole
-    ranks[sequences.ids == BOS], ranks[sequences.ids == EOS] = -1, ranks.shape[1] + 1
-    return sorted_positions(words | (sequences.mask & ~sequences.is_text), ranks)
+    if (is_tail := sequences.origins == Origin.TERM_TAIL).any():  # a constraint moves as a whole
+        ranks = np.take_along_axis(ranks, np.maximum.accumulate(places * ~is_tail, 1), 1)
+    is_end = sequences.ids == EOS
+    words[:, 0], ranks[:, 0], ranks[is_end] = True, -1, len(places) + 1
+    return sorted_positions(words | is_end, ranks)
 
 
 def _follow(decoder: Decoder, states: Tensor, positions: np.ndarray, moved: Sequences) -> Tensor:
     """Each token's state, at the token's new place."""
     batch, length, _ = states.shape
-    index = positions[:, : moved.ids.shape[1]].clip(min=0) + length * np.arange(batch)[:, None]
+    index = np.maximum(positions[:, : moved.ids.shape[1]], 0) + length * np.arange(batch)[:, None]
     return F.embedding(decoder.tensor(index), states.flatten(0, 1))
 
 
-def _median_counts(logits: Tensor) -> np.ndarray:
+def _median_counts(logits: np.ndarray) -> np.ndarray:
     """The median, since the mode is 0 whenever the other counts share their probability."""
-    return (logits.detach().softmax(2).cumsum(2) < 0.5).sum(2).cpu().numpy()
+    mass = np.exp(logits - logits.max(2, keepdims=True)).cumsum(2)
+    return (2 * mass >= mass[..., -1:]).argmax(2)
 
 
 def _with_slack(counts: np.ndarray) -> np.ndarray:

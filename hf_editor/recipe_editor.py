@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from .layers_editor import Decoder
-from .sequences_editor import Sequences
+from .layout_editor import to_numpy
+from .sequences_editor import FIRST_WORD, Sequences
 
 
 class Reposition(NamedTuple):
@@ -35,3 +37,13 @@ class Recipe(nn.Module, ABC):
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
     ) -> Tensor:
         """Noise, roll-in, oracle and the sum of the heads' losses. A row of `draft` may be empty."""
+
+
+def best_words(logits: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's likeliest word, and its logit."""
+    if logits.is_cpu and logits.dtype == torch.float32:  # NumPy's search is several times faster
+        values = to_numpy(logits)
+        words = values[:, FIRST_WORD:].argmax(1) + FIRST_WORD
+        return words, values[np.arange(len(words)), words]
+    scores, places = logits[:, FIRST_WORD:].max(1)
+    return places.cpu().numpy() + FIRST_WORD, to_numpy(scores)

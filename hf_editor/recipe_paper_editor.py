@@ -6,11 +6,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration_editor import EditorConfig
-from .layers_editor import Decoder, to_numpy
+from .layers_editor import Decoder
+from .layout_editor import to_numpy
 from .noise_editor import paper_noise
 from .oracle_editor import gap_counts, missing_tokens, paper_oracle
-from .recipe_editor import Recipe, Reposition
-from .sequences_editor import DELETE, FIRST_WORD, MAX_INSERTIONS, PLACEHOLDER, Sequences
+from .recipe_editor import Recipe, Reposition, best_words
+from .sequences_editor import DELETE, MAX_INSERTIONS, PLACEHOLDER, Sequences
 
 
 class PaperRecipe(Recipe):
@@ -43,7 +44,7 @@ class PaperRecipe(Recipe):
         return logits.argmax(2)
 
     def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
-        return _best_words(decoder.token_logits(sequences, sequences.ids == PLACEHOLDER))
+        return best_words(decoder.token_logits(sequences, sequences.ids == PLACEHOLDER))[0]
 
     def loss(
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
@@ -70,7 +71,7 @@ class PaperRecipe(Recipe):
         token_loss = F.cross_entropy(logits, words, label_smoothing=0.1, reduction="sum") / max(len(words), 1)
 
         if not reposition_first.all():
-            filled = blanked.fill(_best_words(logits))
+            filled = blanked.fill(best_words(logits)[0])
             slot_losses.append(self._reposition_losses(decoder, filled, reference, ~reposition_first)[0])
         return torch.cat(slot_losses).mean() + placeholder_loss + token_loss
 
@@ -93,7 +94,3 @@ def _best_positions(scores: np.ndarray, sequences: Sequences, locked: np.ndarray
     allowed = movable | (sequences.slots == 0)
     best = np.where(allowed[:, None], scores, -np.inf).argmax(2)
     return np.where(movable, np.where(best == 0, DELETE, best), sequences.slots)
-
-
-def _best_words(logits: Tensor) -> np.ndarray:
-    return logits[:, FIRST_WORD:].argmax(1).cpu().numpy() + FIRST_WORD

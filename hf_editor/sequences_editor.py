@@ -5,6 +5,7 @@ This bookkeeping is in NumPy, where a small operation costs far less than a tens
 
 import enum
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -29,7 +30,7 @@ class Origin(enum.IntEnum):
 
 @dataclass(frozen=True)
 class Sequences:
-    """Rows of BOS, tokens, EOS, padding."""
+    """Rows of BOS, tokens, EOS, padding. An edit makes a new batch."""
 
     ids: np.ndarray  # (batch, length)
     origins: np.ndarray  # (batch, length)
@@ -49,15 +50,15 @@ class Sequences:
         width = self.lengths[rows].max(initial=2)
         return type(self)(self.ids[rows, :width], self.origins[rows, :width])
 
-    @property
+    @cached_property
     def mask(self) -> np.ndarray:
         return self.ids != PAD
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return self.mask.sum(1)
 
-    @property
+    @cached_property
     def is_text(self) -> np.ndarray:
         return self.ids >= FIRST_BYTE
 
@@ -80,7 +81,8 @@ class Sequences:
 
     def keep(self, kept: np.ndarray) -> Self:
         """Only the marked tokens, in their order."""
-        return self._spread(kept, kept.cumsum(1) - 1)
+        mask = first_places(kept.sum(1))
+        return self._spread(kept, mask, mask.shape)
 
     def reposition(self, positions: np.ndarray) -> Self:
         """Give each slot the token at its entry of `positions`, or delete it."""
@@ -89,9 +91,12 @@ class Sequences:
 
     def insert(self, counts: np.ndarray) -> Self:
         """Put `counts[:, i]` placeholders into gap i."""
-        places = self.slots
-        places[:, 1:] += counts.cumsum(1)
-        return self._spread(self.mask, places)
+        places = np.zeros_like(self.ids)
+        places[:, 1:] = (counts + 1).cumsum(1)
+        mask = first_places(self.lengths + (counts * self.is_gap).sum(1))
+        opened = self._spread(self.mask, (self.mask.nonzero()[0], places[self.mask]), mask.shape)
+        opened.ids[mask & (opened.ids == PAD)] = PLACEHOLDER
+        return opened
 
     def fill(self, tokens: np.ndarray) -> Self:
         """Write `tokens` into the placeholders, in reading order. PAD removes its placeholder."""
@@ -104,20 +109,25 @@ class Sequences:
         both = type(self)(_stack(self.ids, other.ids), _stack(self.origins, other.origins))
         return both[np.arange(len(self)) + len(self) * ~rows]
 
-    def _spread(self, kept: np.ndarray, places: np.ndarray) -> Self:
-        """Move the kept tokens to new places, with placeholders in the holes between them."""
-        last = np.where(kept, places, 0).max(1, keepdims=True)
-        ids = np.where(np.arange(last.max() + 1) <= last, PLACEHOLDER, PAD)
-        origins = np.zeros_like(ids)
-        targets = kept.nonzero()[0], places[kept]
-        ids[targets], origins[targets] = self.ids[kept], self.origins[kept]
+    def _spread(
+        self, kept: np.ndarray, places: np.ndarray | tuple[np.ndarray, ...], shape: tuple[int, ...]
+    ) -> Self:
+        """The kept tokens at new places, in a batch of padding."""
+        ids, origins = np.zeros((2, *shape), np.int64)
+        ids[places], origins[places] = self.ids[kept], self.origins[kept]
         return type(self)(ids, origins)
 
 
 def sorted_positions(kept: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     """The reposition that orders the kept tokens by rank, ties in their old order, and deletes the rest."""
     order = np.where(kept, ranks, np.inf).argsort(1, kind="stable")
-    return np.where(np.take_along_axis(kept, order, 1), order, DELETE)
+    order[np.arange(kept.shape[1]) >= kept.sum(1, keepdims=True)] = DELETE
+    return order
+
+
+def first_places(counts: np.ndarray) -> np.ndarray:
+    """Mark so many places at the start of each row."""
+    return np.arange(counts.max()) < counts[:, None]
 
 
 def _stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:

@@ -31,6 +31,7 @@ def new_model(settings: TrainingSettings, vocab_size: int, max_length_ratio: flo
     }
     if settings.architecture == "editor":
         config = EditorConfig(**shared, ffn_dim=ffn_dim, num_attention_heads=heads, recipe=settings.recipe)
+        config.cautious = settings.recipe == "default"
         return EditorForConditionalGeneration(config)
     # Pegasus is the stock architecture nearest to ours: pre-norm, sinusoids and tied embeddings.
     config = PegasusConfig(

@@ -93,6 +93,42 @@ def test_a_cycle_ends_decoding(tokenizer, monkeypatch):
     ]
 
 
+@pytest.mark.parametrize(("cautious", "text"), [(False, "miru miru miru"), (True, "miru")])
+def test_cautious_rounds_insert_no_token_beside_its_copy(tokenizer, monkeypatch, cautious, text):
+    model, (word,) = random_model(len(tokenizer), cautious=cautious), tokenizer.encode("miru")[:-1]
+    keep_all = lambda states: (torch.full(states.shape[:2], 9.0), torch.tensor([[[-9.0]]]))  # noqa: E731
+    penalties = []
+
+    def two_in_the_first_gap(moved, states, eos_penalty):
+        penalties.append(eos_penalty)
+        return 2 * (moved.slots[:, 1:] == 1)
+
+    monkeypatch.setattr(model.heads, "reposition_logits", keep_all)
+    monkeypatch.setattr(model.heads, "placeholders", two_in_the_first_gap)
+    monkeypatch.setattr(model.heads, "tokens", lambda *_: [word, PAD])
+    output = model.generate(**encode(tokenizer, ["cat"], draft="empty"), eos_penalty=2.0, max_rounds=3)
+    assert tokenizer.decode(output[0], skip_special_tokens=True) == text
+    assert penalties == ([2, 0] if cautious else [2, 2, 2])
+
+
+@pytest.mark.parametrize("count", [1, 15])
+def test_token_logits_are_those_of_a_whole_decoder_pass(tokenizer, sources, count):
+    model = random_model(len(tokenizer), decoder_layers=2).double()
+    with torch.inference_mode():
+        decoder, draft, _ = model.start(**encode(tokenizer, sources[:count]))
+        marked = draft.mask & (draft.slots % 2 == 1)
+        whole = model.get_output_embeddings()(decoder(draft))[marked]
+        assert torch.allclose(decoder.token_logits(draft, marked), whole)
+
+
+def test_a_model_trains_after_it_has_translated(tokenizer):
+    model, batch = random_model(len(tokenizer)), encode(tokenizer, ["cat sees dog"], text_target=["miru"])
+    with torch.inference_mode():
+        model.generate(**batch)
+    model(**batch).loss.backward()
+    assert model.get_input_embeddings().weight.grad.any()
+
+
 def test_finished_sentences_leave_the_batch(trained, pairs):
     tokenizer = AutoTokenizer.from_pretrained(trained)
     model, rows = AutoModelForSeq2SeqLM.from_pretrained(trained), []
