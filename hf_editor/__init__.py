@@ -1,18 +1,5 @@
 """EDITOR, a translation model that edits a draft. Importing this registers its Auto classes."""
 
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
-
-from hf_editor.configuration_editor import EditorConfig
-from hf_editor.modeling_editor import EditorForConditionalGeneration
-from hf_editor.tokenization_editor import EditorTokenizer
+from hf_editor.auto_classes import EditorConfig, EditorForConditionalGeneration, EditorTokenizer
 
 __all__ = ["EditorConfig", "EditorForConditionalGeneration", "EditorTokenizer"]
-
-AutoConfig.register(EditorConfig.model_type, EditorConfig)
-AutoModelForSeq2SeqLM.register(EditorConfig, EditorForConditionalGeneration)
-AutoTokenizer.register(EditorConfig, EditorTokenizer)
-
-# A saved checkpoint carries its code, so that it loads where this package is not installed.
-EditorConfig.register_for_auto_class()
-EditorForConditionalGeneration.register_for_auto_class("AutoModelForSeq2SeqLM")
-EditorTokenizer.register_for_auto_class()

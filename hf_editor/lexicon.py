@@ -3,11 +3,10 @@
 import numpy as np
 
 from hf_editor.sequences_editor import FIRST_WORD
+from hf_editor.settings import MIN_CORRELATION, MIN_SHARE
 from hf_editor.token_rows import TokenRows
 from hf_editor.tokenization_editor import Lexicon, LexiconEntry
 
-MIN_CORRELATION = 0.2  # the paper's
-MIN_SHARE = 0.2  # ours
 CELLS_PER_CHUNK = 2**23
 
 

@@ -10,9 +10,9 @@ from scipy import sparse
 from transformers import TokenizersBackend
 
 from hf_editor.sequences_editor import BOS, EOS
+from hf_editor.settings import MIN_SIMILARITY
 from hf_editor.token_rows import TokenRows
 
-MIN_SIMILARITY = 0.3
 FEATURES = 2**22  # hash buckets
 MAX_POSTINGS = 1000  # a commoner feature is not indexed, which bounds the cost of a search
 CANDIDATES = 32

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Literal, Self, get_args
+from typing import Self, get_args
 
 import numpy as np
 import torch
@@ -15,13 +15,13 @@ from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
 from hf_editor.modeling_editor import EditorForConditionalGeneration
 from hf_editor.segments import Segment
+from hf_editor.settings import BATCH_SIZE, BATCHES_PER_WINDOW, DraftKind
 from hf_editor.token_rows import TokenRows
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.models.twin import twin_of
 
-DraftKind = Literal["empty", "lexicon", "memory"]
-BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
 TOKENS_PER_ROW = 64  # a batch of longer sentences gets fewer rows
 
 
@@ -47,7 +47,7 @@ class EditorTranslator:
     hard_constraints: bool = False
     eos_penalty: float | None = None  # by default, the checkpoint's
     max_rounds: int | None = None
-    batch_size: int = 64
+    batch_size: int = BATCH_SIZE
 
     def __post_init__(self) -> None:
         if self.draft not in get_args(DraftKind):
@@ -94,7 +94,9 @@ class EditorTranslator:
         while window := list(islice(remaining, window_size)):
             results = [Result(segment.source) for segment in window]  # a blank source stays blank
             prepared = self.prepare(window)
-            for rows in self._batches(prepared, done):
+            lengths = self.token_counts(prepared, first=done + 1).tolist()
+            sizes = {row: (length,) for row, length in enumerate(lengths) if prepared[row].source}
+            for rows in batches_by_length(sizes, self.batch_size * TOKENS_PER_ROW, self.batch_size):
                 for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
                     results[row] = replace(result, source=window[row].source)
             yield from results
@@ -140,15 +142,6 @@ class EditorTranslator:
                 f"and the limit is {limit:,}. Split it into sentences."
             )
         return counts
-
-    def _batches(self, segments: Sequence[Segment], done: int) -> Iterator[list[int]]:
-        """The rows that are not blank, longest first."""
-        lengths = self.token_counts(segments, first=done + 1)
-        rows = [row for row in (-lengths).argsort(kind="stable").tolist() if segments[row].source]
-        while rows:
-            size = max(1, min(self.batch_size, self.batch_size * TOKENS_PER_ROW // lengths[rows[0]]))
-            yield rows[:size]
-            rows = rows[size:]
 
     @torch.inference_mode()
     def _translate(self, segments: Sequence[Segment]) -> list[Result]:

@@ -7,8 +7,6 @@ from typing import Annotated
 import typer
 
 from hf_editor.cli.options import Model
-from hf_editor.hub import push_folder
-from hf_editor.translator import EditorTranslator
 from hf_knn_diverse.cli.options import Output, Overwrite
 from hf_knn_diverse.corpus import open_output
 from hf_knn_diverse.errors import UserError
@@ -16,6 +14,8 @@ from hf_knn_diverse.errors import UserError
 
 def lexicon(model: Model, output: Output = None, overwrite: Overwrite = False) -> None:
     """Print the lexicon as TSV, surest entries first. A word's first subword starts with a space."""
+    from hf_editor.translator import EditorTranslator
+
     translator = EditorTranslator.from_pretrained(model, "cpu")
     if not translator.is_editor:
         raise UserError(f"{model} is an autoregressive baseline, which has no lexicon. Give an EDITOR.")
@@ -36,4 +36,6 @@ def push(
     public: Annotated[bool, typer.Option("--public", help="Make a new repository public.")] = False,
 ) -> None:
     """Upload a model with its tokenizer, code and model card to the Hub."""
+    from hf_editor.hub import push_folder
+
     print(push_folder(folder, repo_id, private=not public))

@@ -2,15 +2,24 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
 
-from hf_editor import training
 from hf_editor.cli.options import BatchSize, Device, Tokenize
-from hf_editor.training.settings import Architecture, Precision, Preset, RecipeName, TrainingSettings
-from hf_editor.translator import DraftKind
+from hf_editor.settings import (
+    TEACHER_BATCH_SIZE,
+    TEACHER_BEAMS,
+    Architecture,
+    DraftKind,
+    Optimizer,
+    Precision,
+    Preset,
+    RecipeName,
+    Schedule,
+    TrainingSettings,
+)
 from hf_knn_diverse.cli.options import (
     Columns,
     Corpora,
@@ -50,8 +59,8 @@ def train(
     min_share: Annotated[float | None, Option(help="Of a source token's pairs that hold its entry.")] = None,
     batch_tokens: Annotated[int | None, Option(help="In one step, over all processes.")] = None,
     accumulation: Annotated[int | None, Option(help="Split each step into parts, to save memory.")] = None,
-    optimizer: Annotated[Literal["muon", "adam"] | None, Option(help="For the layers' matrices.")] = None,
-    schedule: Annotated[Literal["linear", "inverse-sqrt"] | None, Option(help="The rate's decay.")] = None,
+    optimizer: Annotated[Optimizer | None, Option(help="For the layers' matrices.")] = None,
+    schedule: Annotated[Schedule | None, Option(help="The rate's decay.")] = None,
     learning_rate: Annotated[float | None, Option(help="AdamW's, at its peak.")] = None,
     warmup_steps: Annotated[int | None, Option(help="Until the peak.")] = None,
     weight_decay: Annotated[float | None, Option(help="Of matrices.")] = None,
@@ -67,6 +76,8 @@ def train(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a tokenizer and a model. The same command resumes a run that was stopped."""
+    from hf_editor import training
+
     if max_steps is not None and max_minutes is not None:
         raise UserError("Give --max-steps or --max-minutes, not both.")
     given = {field.name: context.params[field.name] for field in fields(TrainingSettings)}
@@ -84,8 +95,8 @@ def distill(
     source_lang: SourceLang,
     target_lang: TargetLang,
     output: Annotated[Path, Option("--output", "-o", help="The .jsonl corpus to write.")],
-    beams: Annotated[int, Option(min=1, help="Of the teacher's search.")] = 4,
-    batch_size: BatchSize = 32,
+    beams: Annotated[int, Option(min=1, help="Of the teacher's search.")] = TEACHER_BEAMS,
+    batch_size: BatchSize = TEACHER_BATCH_SIZE,
     template: Annotated[str | None, Option(help="The teacher's input, with {source} in it.")] = None,
     device: Device = None,
     encoding: Encoding = ReadOptions.encoding,
@@ -95,6 +106,8 @@ def distill(
     overwrite: Overwrite = False,
 ) -> None:
     """Replace a corpus's targets with a teacher's translations. The same command resumes."""
+    from hf_editor import training
+
     pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
     training.distill(
         pairs, teacher, output, source_lang, target_lang, beams, batch_size, template, device, overwrite

@@ -12,7 +12,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_editor.model_card_editor import model_card
-from hf_editor.training.settings import TrainingSettings
+from hf_editor.settings import TrainingSettings
 from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.corpus.files import open_output, open_output_bytes
 from hf_knn_diverse.errors import UserError

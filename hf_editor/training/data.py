@@ -1,36 +1,22 @@
 """Training pairs: tokenized, given drafts, and cut into batches."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, count
+from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hf_editor.lexicon import build_lexicon
 from hf_editor.memory import TranslationMemory
 from hf_editor.sequences_editor import EOS, PAD, Origin, Sequences
+from hf_editor.settings import TrainingSettings
 from hf_editor.token_rows import TokenRows
 from hf_editor.tokenization_editor import EditorTokenizer
-from hf_editor.training.settings import TrainingSettings
 from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.errors import UserError
 
 MEMORY_SHARE = 0.85  # of the pairs that have a match; the rest keep the lexicon draft in practice
 LENGTH_JITTER = 0.1  # batches of one exact length would each pull the length prediction their way
-
-
-def train_tokenizer(pairs: Sequence[Pair], settings: TrainingSettings) -> EditorTokenizer:
-    """One vocabulary for both languages, with the lexicon if the model will use drafts."""
-    sample = "".join(target for _, target in pairs[:: 1 + len(pairs) // 10_000])
-    spaced = sample.count(" ") > len(sample) / 15  # Chinese, Japanese and Thai have far fewer spaces
-    tokenizer = EditorTokenizer.train(chain.from_iterable(pairs), settings.vocab_size, spaced)
-    if settings.architecture == "editor" and settings.draft != "empty":
-        sources, targets = (TokenRows.encode(tokenizer, side) for side in zip(*pairs, strict=True))
-        tokenizer.lexicon = build_lexicon(
-            sources, targets, len(tokenizer), settings.min_correlation, settings.min_share
-        )
-    return tokenizer
 
 
 class TrainingData:

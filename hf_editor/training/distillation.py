@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,17 +10,18 @@ import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
+from hf_editor.settings import BATCHES_PER_WINDOW, TEACHER_BATCH_SIZE, TEACHER_BEAMS
 from hf_editor.training.checkpoints import fingerprint
 from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs, open_output
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models import loading
+from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.task import Task
 from hf_knn_diverse.models.twin import twin_of
 
 logger = logging.getLogger(__name__)
 
-BATCHES_PER_WINDOW = 16  # sorted by length together, and saved together
 MAX_TOKENS = 512
 
 
@@ -29,8 +31,8 @@ def distill(
     output: str | Path,
     source_lang: str,
     target_lang: str,
-    beams: int = 4,
-    batch_size: int = 32,
+    beams: int = TEACHER_BEAMS,
+    batch_size: int = TEACHER_BATCH_SIZE,
     template: str | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -87,12 +89,9 @@ def _translate(
 ) -> list[str | None]:
     limit = min(MAX_TOKENS, getattr(model.config, "max_position_embeddings", MAX_TOKENS))
     sources = codec.encode_sources([source for source, _ in pairs])
-    order = sorted(
-        (row for row, ids in enumerate(sources) if len(ids) <= limit), key=lambda row: len(sources[row])
-    )
+    sizes = {row: (len(ids),) for row, ids in enumerate(sources) if len(ids) <= limit}
     targets: list[str | None] = [None] * len(pairs)
-    for start in range(0, len(order), batch_size):
-        rows = order[start : start + batch_size]
+    for rows in batches_by_length(sizes, math.inf, batch_size):
         input_ids, mask = codec.pad([sources[row] for row in rows])
         outputs = model.generate(
             input_ids=input_ids.to(model.device),

@@ -17,17 +17,16 @@ from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
 from accelerate.utils import broadcast_object_list
 from safetensors.torch import load_model
-from tokenizers import Tokenizer
 from tqdm.auto import tqdm
 
 from hf_editor.segments import Segment
-from hf_editor.tokenization_editor import EditorTokenizer, LexiconEntry
+from hf_editor.settings import DraftKind, TrainingSettings
 from hf_editor.training.checkpoints import Progress, RunFolder, fingerprint
-from hf_editor.training.data import TrainingData, train_tokenizer
+from hf_editor.training.data import TrainingData
 from hf_editor.training.models import batch_loss, new_model, tokenizer_for
 from hf_editor.training.optimization import learning_rate, mixed_precision, new_optimizers, uses_bf16
-from hf_editor.training.settings import TrainingSettings
-from hf_editor.translator import DraftKind, EditorTranslator
+from hf_editor.training.vocabulary import packed, train_tokenizer, unpacked
+from hf_editor.translator import EditorTranslator
 from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics import corpus_bleu
@@ -99,9 +98,9 @@ class Run:
         self.started = started - self.progress.seconds
 
         self.subwords = (
-            state["subwords"] if state else self._on_main(lambda: _pack(train_tokenizer(pairs, settings)))
+            state["subwords"] if state else self._on_main(lambda: packed(train_tokenizer(pairs, settings)))
         )
-        tokenizer = _unpack(self.subwords)
+        tokenizer = unpacked(self.subwords)
         self.data = TrainingData(pairs, tokenizer, settings)
         self.progress.too_long = self.data.too_long
         torch.manual_seed(settings.seed)
@@ -252,15 +251,3 @@ class Run:
         """Run in the main process, and hand its result to all."""
         results: list[Any] = [work() if self.accelerator.is_main_process else None]
         return broadcast_object_list(results)[0]
-
-
-def _pack(tokenizer: EditorTokenizer) -> dict[str, Any]:
-    """A tokenizer as plain data, for the other processes and for a resumed run."""
-    lexicon = {source: tuple(entry) for source, entry in tokenizer.lexicon.items()}
-    return {"backend": tokenizer.backend_tokenizer.to_str(), "lexicon": lexicon}
-
-
-def _unpack(packed: dict[str, Any]) -> EditorTokenizer:
-    tokenizer = EditorTokenizer(tokenizer_object=Tokenizer.from_str(packed["backend"]))
-    tokenizer.lexicon = {source: LexiconEntry(*entry) for source, entry in packed["lexicon"].items()}
-    return tokenizer

@@ -8,8 +8,8 @@ from transformers import PegasusConfig, PegasusForConditionalGeneration, PreTrai
 from hf_editor.configuration_editor import EditorConfig
 from hf_editor.modeling_editor import EditorForConditionalGeneration
 from hf_editor.sequences_editor import BOS, EOS, PAD
+from hf_editor.settings import TrainingSettings
 from hf_editor.tokenization_editor import SPECIAL_TOKENS, EditorTokenizer
-from hf_editor.training.settings import TrainingSettings
 
 HEAD_WIDTH = 64
 

@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from hf_editor.settings import Precision, TrainingSettings
 from hf_editor.training.muon import Muon
-from hf_editor.training.settings import Precision, TrainingSettings
 
 FIRST_RATE = 1e-7
 MUON_RATE_FACTOR = 1.7  # the layers do best at a higher rate than the embeddings

@@ -4,7 +4,7 @@ import pytest
 
 from hf_editor import EditorTokenizer
 from hf_editor.training import train
-from hf_editor.training.data import train_tokenizer
+from hf_editor.training.vocabulary import train_tokenizer
 from tests.editor.toy import tiny_settings, toy_pairs
 
 

@@ -1,12 +1,11 @@
 import json
-import logging
 import shlex
+import subprocess
 import sys
 
 import pytest
 from sacrebleu import corpus_bleu
 
-from hf_editor.cli.main import main
 from hf_knn_diverse.corpus import iter_pairs
 from tests.editor.toy import DICTIONARY, write_corpus
 from tests.hub_server import hub  # noqa: F401
@@ -15,78 +14,86 @@ LANGUAGES = "--source-lang en --target-lang eo"
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, tmp_path, pairs, trained, baseline):
-    """Runs `hf-editor` in a folder with the corpus `test`. Returns stdout, stderr and the exit's message."""
+def hf_editor(command, monkeypatch, tmp_path, pairs, trained, baseline):
+    """Runs a line of arguments in a folder with the corpus `test`."""
     monkeypatch.chdir(tmp_path)
     write_corpus(tmp_path / "test", pairs[:20])
-    for package in ("hf_knn_diverse", "hf_editor"):
-        monkeypatch.setattr(logging.getLogger(package), "handlers", [])
-
-    def run(line):
-        monkeypatch.setattr(
-            sys, "argv", ["hf-editor", *shlex.split(line.format(model=trained, baseline=baseline))]
-        )
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return *capsys.readouterr(), exit.value.code
-
-    return run
+    return lambda line: command(
+        *shlex.split(line.format(model=trained, baseline=baseline)), program="hf-editor"
+    )
 
 
-def test_train_passes_its_options_on(command, tmp_path):
+def test_help_imports_no_torch_and_a_command_still_finds_the_model(trained):
+    def printed(*arguments):
+        code = "import hf_editor_command; hf_editor_command.main()"
+        line = [sys.executable, "-X", "importtime", "-c", code, *arguments]
+        done = subprocess.run(line, capture_output=True, text=True, check=True)
+        return done.stdout, set(done.stderr.split()) & {"torch", "transformers"}
+
+    usage, heavy = printed("translate", "--help")
+    assert "--glossary" in usage and not heavy
+    table, heavy = printed("lexicon", trained)
+    assert "miru" in table and heavy
+
+
+def test_train_passes_its_options_on(hf_editor, tmp_path):
     options = (
         "--preset base --width 64 --layers 1 --max-steps 2 --batch-tokens 100 --recipe paper --draft empty"
     )
-    _, log, code = command(f"train test --valid test {LANGUAGES} --output new {options}")
-    assert not code and "dev BLEU" in log
+    result = hf_editor(f"train test --valid test {LANGUAGES} --output new {options}")
+    assert not result.error and "dev BLEU" in result.err
     settings = json.loads((tmp_path / "new" / "training.json").read_text())["settings"]
     assert {"optimizer": "adam", "width": 64, "recipe": "paper"}.items() <= settings.items()
-    assert command("lexicon new")[0] == "en\teo\tcorrelation\tshare\n"
+    assert hf_editor("lexicon new").out == "en\teo\tcorrelation\tshare\n"
 
 
-def test_translate_and_evaluate_agree(command, pairs):
-    texts = command("translate {model} --input test.en")[0].splitlines()
+def test_translate_and_evaluate_agree(hf_editor, pairs):
+    texts = hf_editor("translate {model} --input test.en").out.splitlines()
     records = map(
-        json.loads, command("translate {model} -i test.en --format jsonl --batch-size 3")[0].splitlines()
+        json.loads, hf_editor("translate {model} -i test.en --format jsonl --batch-size 3").out.splitlines()
     )
     assert [(each["source"], each["candidates"][0]["text"]) for each in records] == [
         (source, text) for (source, _), text in zip(pairs[:20], texts, strict=True)
     ]
-    report = json.loads(command("evaluate {model} test --json")[0])
+    report = json.loads(hf_editor("evaluate {model} test --json").out)
     assert report["bleu"] == pytest.approx(corpus_bleu(texts, [[target for _, target in pairs[:20]]]).score)
     assert report["mean_rounds"] >= 1 and {"ms_per_sentence", "draft_ms_per_sentence"} <= set(report)
 
 
-def test_drafts_constraints_and_a_glossary_reach_the_model(command, tmp_path):
+def test_drafts_constraints_and_a_glossary_reach_the_model(hf_editor, tmp_path):
     lines = [
         {"source": "cat sees dog", "draft": "miru ka bako"},
         {"source": "owl sees fox", "constraints": ["tiwi"]},
     ]
     (tmp_path / "input.jsonl").write_text("\n\n".join(map(json.dumps, lines)))
     (tmp_path / "terms.tsv").write_text("en\teo\nFox\tvulpo\n")
-    out, edits, _ = command(
+    result = hf_editor(
         "translate {model} -i input.jsonl --glossary terms.tsv --hard-constraints --show-edits"
     )
-    _, blank, constrained = out.splitlines()
+    _, blank, constrained = result.out.splitlines()
     assert not blank and "tiwi" in constrained and "vulpo" in constrained
-    assert "draft: miru ka bako\n" in edits and "round 1: " in edits and "  inserted: " in edits
+    assert (
+        "draft: miru ka bako\n" in result.err and "round 1: " in result.err and "  inserted: " in result.err
+    )
 
 
-def test_a_memory_that_holds_the_test_set_is_pointed_out(command):
-    out, log, _ = command("evaluate {model} test --draft memory --memory test --max-rounds 0")
-    assert out.startswith("BLEU 100.00") and "20 of the test sources are in the memory" in log
+def test_a_memory_that_holds_the_test_set_is_pointed_out(hf_editor):
+    result = hf_editor("evaluate {model} test --memory test --max-rounds 0")
+    assert result.out.startswith("BLEU 100.00") and "20 of the test sources are in the memory" in result.err
 
 
-def test_the_exported_lexicon_reads_back_as_term_pairs(command):
-    assert not command("lexicon {model} --output lexicon.tsv")[2]
+def test_the_exported_lexicon_reads_back_as_term_pairs(hf_editor):
+    assert not hf_editor("lexicon {model} --output lexicon.tsv").error
     assert dict(iter_pairs("lexicon.tsv", "en", "eo")) == DICTIONARY
 
 
-def test_distill_and_push(command, hub, pairs):  # noqa: F811
-    assert not command(f"distill test --teacher {{baseline}} {LANGUAGES} --output new.jsonl")[2]
+def test_distill_and_push(hf_editor, hub, pairs):  # noqa: F811
+    assert not hf_editor(f"distill test --teacher {{baseline}} {LANGUAGES} --output new.jsonl").error
     assert len(set(iter_pairs("new.jsonl", "en", "eo")) & set(pairs)) >= 15
-    assert command("push {baseline} user/teacher --public")[0].strip().endswith("user/teacher")
-    assert command("translate user/teacher -i test.en")[0] == command("translate {baseline} -i test.en")[0]
+    assert hf_editor("push {baseline} user/teacher --public").out.strip().endswith("user/teacher")
+    assert (
+        hf_editor("translate user/teacher -i test.en").out == hf_editor("translate {baseline} -i test.en").out
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,6 +103,7 @@ def test_distill_and_push(command, hub, pairs):  # noqa: F811
         ("translate {model} -i missing.txt", "missing.txt"),
         ("translate {model} -i test.en -o test.eo", "--overwrite"),
         ("translate {model} -i test.en --draft memory", "--memory"),
+        ("translate {model} -i test.en --draft empty --memory test", "go together"),
         ("translate {baseline} -i test.en --glossary test", "no drafts or constraints"),
         ("lexicon {baseline}", "no lexicon"),
         ("push . user/nothing", "holds no model"),
@@ -109,5 +117,5 @@ def test_distill_and_push(command, hub, pairs):  # noqa: F811
         (f"train test --valid test {LANGUAGES} -o new --log-with diary", "unknown or not installed"),
     ],
 )
-def test_a_mistake_ends_in_one_message(command, hub, line, message):  # noqa: F811
-    assert message in command(line)[2]
+def test_a_mistake_ends_in_one_message(hf_editor, hub, line, message):  # noqa: F811
+    assert message in hf_editor(line).error

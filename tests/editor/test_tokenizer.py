@@ -10,7 +10,7 @@ from hf_editor import EditorTokenizer
 from hf_editor.lexicon import build_lexicon
 from hf_editor.sequences_editor import EOS, FIRST_BYTE, FIRST_WORD, PLACEHOLDER, Origin
 from hf_editor.token_rows import TokenRows
-from hf_editor.training.data import train_tokenizer
+from hf_editor.training.vocabulary import train_tokenizer
 from tests.editor.toy import DICTIONARY, tiny_settings
 
 

@@ -1,18 +1,27 @@
-"""What a training run is asked to do."""
+"""Choices, defaults and the settings of a training run. `--help` reads these, so they import no torch."""
 
 import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
-from hf_editor.lexicon import MIN_CORRELATION, MIN_SHARE
 from hf_editor.sequences_editor import FIRST_WORD
-from hf_editor.translator import DraftKind
 from hf_knn_diverse.errors import UserError
 
+DraftKind = Literal["empty", "lexicon", "memory"]
 Preset = Literal["small", "base"]
 Architecture = Literal["editor", "autoregressive", "deep-encoder"]
 RecipeName = Literal["default", "paper"]
 Precision = Literal["auto", "float32", "bfloat16"]
+Optimizer = Literal["muon", "adam"]
+Schedule = Literal["linear", "inverse-sqrt"]
+
+MIN_CORRELATION = 0.2  # of a lexicon entry; the paper's
+MIN_SHARE = 0.2  # of a source token's sentences that hold its entry; ours
+MIN_SIMILARITY = 0.3  # of a memory's match
+BATCH_SIZE = 64
+BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
+TEACHER_BEAMS = 4
+TEACHER_BATCH_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,8 @@ class TrainingSettings:
     max_minutes: float | None = None  # replaces max_steps
     batch_tokens: int = 3072  # in one step, over all processes and accumulated batches
     accumulation: int = 1
-    optimizer: Literal["muon", "adam"] = "muon"
-    schedule: Literal["linear", "inverse-sqrt"] = "linear"
+    optimizer: Optimizer = "muon"
+    schedule: Schedule = "linear"
     learning_rate: float = 3e-3
     warmup_steps: int = 80
     weight_decay: float = 0.1
