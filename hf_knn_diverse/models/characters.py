@@ -15,9 +15,9 @@ _LATIN = re.compile(r"LATIN (SMALL|CAPITAL) (?:LETTER|LIGATURE) (?:DOTLESS )?([A
 # Matches a text's shape, in which each character is replaced by its `_kind`.
 _SPAN = re.compile(
     r"""
-    (?: (?<!a) a: )? (?: b+ [aLF]* )+                       # a command or a path
-  | (?P<foreign> (?<![aLFm]) [aLm]*+ F [aLFm]* (?: [ ] [aLm]*+ F [aLFm]* )* )
-  | (?<![aLm]) a*+ [Lm] [aLm]*                              # a Latin word
+    (?: (?<!a) a: )? (?: b+ [aLFm]* )+                      # a command or a path
+  | (?P<foreign> (?<![aLF]) [aLm]*+ F [aLFm]* (?: [ ] [aLm]*+ F [aLFm]* )* )
+  | (?<![aL]) a*+ [Lm] [aLm]*                              # a Latin word
   | S [Sm]*
     """,
     re.VERBOSE,
@@ -43,7 +43,7 @@ def respelled(word: str, lacking: Container[str]) -> str:
 
 
 def spans_with(lacking: Container[str], text: str) -> list[str]:
-    """Commands, words and runs of symbols. None if the text as a whole is in a script that is lacking."""
+    """Commands, words and runs of symbols. A text that is mostly in a lacking script has none."""
     text = _ESCAPE_BEFORE_WORD.sub(r"\g<0>\n", text)
     shape = "".join(_kind(character, character in lacking) for character in text)
     spans = [(text[slice(*found.span())], found["foreign"]) for found in _SPAN.finditer(shape)]

@@ -39,6 +39,10 @@ class StandIns:
                 self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in suffixes))
         if any(map(is_lacking, set(texts[0]))):
             self._add_spans(_PROTECTED.sub("\n", texts[0]), is_lacking)
+        if self._stand_in_for:  # the source's own [1] is then owed too, since any other is refused
+            spans = [span for span in self._stand_in_for if not _PROTECTED.fullmatch(span)]
+            parts = filter(None, [_PROTECTED.pattern, _any_of(spans), NUMBERED.pattern])
+            self._pattern = re.compile("|".join(parts), _PROTECTED.flags)
 
     def hide(self, text: str) -> str:
         if self._stand_in_for:
@@ -72,27 +76,23 @@ class StandIns:
             for span in dict.fromkeys(spans_with(lacking, prose))
             if not lacking.isdisjoint(span) and is_lacking(span.translate(self._plain))
         ]
-        if not spans:
-            return
+        numbers = map("[{}]".format, itertools.count(1))
         for span in spans:
             word = respelled(span, lacking)
             if self._can_stand_in(word):
                 self._stand_in_for[span] = word
             else:
-                self._add(span, map("[{}]".format, itertools.count(1)))
-        # The source's own [1] is owed too, so that any other can be refused.
-        carried = [span for span in spans if span in self._stand_in_for]
-        parts = [_PROTECTED.pattern, *([_any_of(carried)] if carried else []), NUMBERED.pattern]
-        self._pattern = re.compile("|".join(parts), _PROTECTED.flags)
+                self._add(span, numbers)
 
     def _can_stand_in(self, word: str) -> bool:
-        taken = self._stand_in_for.values()
-        clashes = word in self._texts[0] or any(word in other or other in word for other in taken)
-        return word.isalpha() and len(word) >= _SHORTEST_RESPELLING and not clashes and self._survives(word)
+        if not word.isalpha() or len(word) < _SHORTEST_RESPELLING or word in self._texts[0]:
+            return False
+        clashes = any(word in other or other in word for other in self._stand_in_for.values())
+        return not clashes and self._survives(word)
 
     def _add(self, span: str, choices: Iterable[str]) -> None:
-        taken = [*self._texts, *self._stand_in_for.values()]
-        stand_in = next(choice for choice in choices if not any(choice in text for text in taken))
+        taken = "\n".join([*self._texts, *self._stand_in_for.values()])
+        stand_in = next(choice for choice in choices if choice not in taken)
         if self._survives(stand_in):
             self._stand_in_for[span] = stand_in
 
