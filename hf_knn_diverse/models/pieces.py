@@ -1,5 +1,7 @@
 """The text that each token adds to a translation."""
 
+import threading
+
 import numpy as np
 
 from hf_knn_diverse.models.codec import Codec
@@ -16,6 +18,7 @@ class Pieces:
         self._anchor_text = codec.decode(self._anchor)
         self._texts: dict[int, str] = {}
         self._opens = np.empty(0, np.int8)  # per token: 1, 0, or -1 until it is decoded
+        self._lock = threading.Lock()  # batches run side by side
 
     def text(self, token: int) -> str:
         if token not in self._texts:
@@ -23,15 +26,17 @@ class Pieces:
         return self._texts[token]
 
     def hold_an_opener(self, tokens: np.ndarray) -> np.ndarray:
-        if (missing := tokens.max() + 1 - len(self._opens)) > 0:
-            self._opens = np.pad(self._opens, (0, missing), constant_values=-1)
-        for token in np.unique(tokens[self._opens[tokens] < 0]).tolist():
-            self._opens[token] = not self._openers.isdisjoint(self.text(token))
-        return self._opens[tokens] > 0
+        with self._lock:
+            if (missing := tokens.max() + 1 - len(self._opens)) > 0:
+                self._opens = np.pad(self._opens, (0, missing), constant_values=-1)
+            for token in np.unique(tokens[self._opens[tokens] < 0]).tolist():
+                self._opens[token] = not self._openers.isdisjoint(self.text(token))
+            return self._opens[tokens] > 0
 
     def spelling(self, text: str) -> int:
         """A token that writes the start of `text`, with no space before it."""
         single = self._codec.tokenizer.convert_tokens_to_ids(text[0])
         if single is not None and self.text(single) == text[0]:
             return single
-        return next((token for token in self._codec.target_pieces([text])[0] if self.text(token)), 0)
+        with self._lock:  # a multilingual tokenizer switches its mode
+            return next((token for token in self._codec.target_pieces([text])[0] if self.text(token)), 0)
