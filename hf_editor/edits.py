@@ -1,5 +1,6 @@
 """What each round of decoding did, as plain data."""
 
+import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 from rapidfuzz.distance import LCSseq
 
 from hf_editor.generation_editor import Step
+from hf_editor.sequences_editor import FIRST_BYTE, FIRST_WORD
 
 
 @dataclass(frozen=True)
@@ -20,17 +22,32 @@ class Round:
     def __str__(self) -> str:
         """One line for the result, and one for each kind of edit that happened."""
         edits = {
-            "moved": [f"{self.before[old].strip()} ({old + 1} to {new + 1})" for old, new in self.moves],
-            "deleted": [self.before[index].strip() for index in self.deletions],
+            "moved": [
+                f"{self.before[old].strip()} ({old + 1} to {new + 1})"
+                for old, new in self.moves
+                if self.before[old]
+            ],
+            "deleted": [self.before[index].strip() for index in self.deletions if self.before[index]],
             "inserted": [self.after[index].strip() for index in self.insertions],
         }
         lines = [f"  {kind}: {' '.join(tokens)}" for kind, tokens in edits.items() if tokens]
         return "\n".join(["".join(self.after).strip(), *lines])
 
 
-def describe_rounds(history: Sequence[Step], spell: Callable[[list[int]], list[str]]) -> list[Round]:
+def spelled(ids: list[int], subword: Callable[[int], str]) -> list[str]:
+    """Each token's text. A character that is spelled in bytes shows at the last of them."""
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    return [
+        decode(
+            bytes([token - FIRST_BYTE]) if token < FIRST_WORD else subword(token).encode(), count == len(ids)
+        )
+        for count, token in enumerate(ids, 1)
+    ]
+
+
+def describe_rounds(history: Sequence[Step], subword: Callable[[int], str]) -> list[Round]:
     """One `Round` for each step of `generate`'s history after the draft."""
-    spelled = pairwise(spell(step.ids) for step in history)
+    texts = pairwise(spelled(step.ids, subword) for step in history)
     return [
         Round(
             before,
@@ -39,7 +56,7 @@ def describe_rounds(history: Sequence[Step], spell: Callable[[list[int]], list[s
             deletions=sorted(set(range(len(before))) - set(step.parents)),
             insertions=[new for new, old in enumerate(step.parents) if old < 0],
         )
-        for (before, after), step in zip(spelled, history[1:], strict=True)
+        for (before, after), step in zip(texts, history[1:], strict=True)
     ]
 
 

@@ -40,9 +40,8 @@ def evaluate(
     translator = replace(translator, batch_size=1)
     target_lang = translator.model.config.target_lang
     sources, references = [source for source, _ in pairs], [target for _, target in pairs]
-    corpus_bleu(
-        references[:1], references[:1], target_lang, tokenize
-    )  # a bad tokenizer fails before the work
+    # A bad BLEU tokenizer fails before the work.
+    corpus_bleu(references[:1], references[:1], target_lang, tokenize)
     if translator.memory and (seen := len(set(sources) & {source for source, _ in translator.memory.pairs})):
         logger.warning("%s of the test sources are in the memory, which inflates BLEU.", f"{seen:,}")
     translator(sources[:3])  # warm-up

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hf_editor.lexicon_editor import Lexicon, LexiconEntry
 from hf_editor.sequences_editor import FIRST_WORD
 from hf_editor.settings import MIN_CORRELATION, MIN_SHARE
 from hf_editor.token_rows import TokenRows
-from hf_editor.tokenization_editor import Lexicon, LexiconEntry
 
 CELLS_PER_CHUNK = 2**23
 

@@ -18,6 +18,7 @@ Schedule = Literal["linear", "inverse-sqrt"]
 MIN_CORRELATION = 0.2  # of a lexicon entry; the paper's
 MIN_SHARE = 0.2  # of a source token's sentences that hold its entry; ours
 MIN_SIMILARITY = 0.3  # of a memory's match
+HEAD_WIDTH = 64
 BATCH_SIZE = 64
 BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
 TEACHER_BEAMS = 4
@@ -81,7 +82,7 @@ class TrainingSettings:
         for name in ("seed", "weight_decay"):
             self._require(name, getattr(self, name) >= 0, "0 or more")
         self._require("vocab_size", self.vocab_size >= FIRST_WORD + 64, f"at least {FIRST_WORD + 64}")
-        self._require("width", self.width % 64 == 0, "a multiple of 64")
+        self._require("width", self.width % HEAD_WIDTH == 0, f"a multiple of {HEAD_WIDTH}")
 
     def _require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:

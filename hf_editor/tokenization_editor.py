@@ -1,70 +1,16 @@
 """A subword tokenizer that also makes each source's draft."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import BatchEncoding, TokenizersBackend
 
+from .lexicon_editor import LEXICON_FILE, Lexicon, read_lexicon, write_lexicon
 from .sequences_editor import EOS, PAD, Origin
+from .subwords_editor import SPECIAL_TOKENS, train_subwords
 
-LEXICON_FILE = "lexicon.json"
-LEXICON_FORMAT_VERSION = 1
-SPECIAL_TOKENS = {  # in the order of their ids
-    "pad_token": "<pad>",
-    "bos_token": "<s>",
-    "eos_token": "</s>",
-    "mask_token": "<placeholder>",
-    "unk_token": "<unk>",
-}
-# Letters, digits and punctuation never merge with each other, so no subword can spell a special token.
-PIECES = r" ?[\p{L}\p{M}]+| ?\p{N}+| ?[^\s\p{L}\p{M}\p{N}]+|\s+(?!\S)|\s+"
 DRAFT_KEYS = ("draft_ids", "draft_origins")
-
-
-class LexiconEntry(NamedTuple):
-    target: int
-    correlation: float
-    share: float  # of the source token's sentences that hold the target
-
-
-Lexicon = dict[int, LexiconEntry]  # by source token
-
-
-def train_subwords(texts: Iterable[str], vocab_size: int, spaced: bool = True) -> Tokenizer:
-    """Byte-pair encoding over characters, with bytes for those it has not seen. No text is normalised.
-
-    In a `spaced` language, a text gets a space in front, so that its first word is cut like any other.
-    """
-    learner = _new_backend(models.BPE(), spaced)
-    reserved = [*SPECIAL_TOKENS.values(), *(f"<0x{byte:02X}>" for byte in range(256))]
-    trainer = trainers.BpeTrainer(
-        vocab_size=vocab_size,
-        min_frequency=2,
-        special_tokens=reserved,
-        limit_alphabet=(vocab_size - len(reserved)) * 3 // 4,
-        max_token_length=24,
-        show_progress=False,
-    )
-    learner.train_from_iterator(texts, trainer)
-    # The trainer made the bytes special tokens, which decoding would skip. Only its merges go on.
-    learned = json.loads(learner.to_str())["model"]
-    merges = [tuple(merge) for merge in learned["merges"]]
-    return _new_backend(models.BPE(learned["vocab"], merges, byte_fallback=True), spaced)
-
-
-def _new_backend(model: models.Model, spaced: bool) -> Tokenizer:
-    backend = Tokenizer(model)
-    if spaced:
-        backend.normalizer = normalizers.Prepend(" ")
-    backend.pre_tokenizer = pre_tokenizers.Split(Regex(PIECES), "isolated")
-    backend.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", EOS)])
-    backend.decoder = decoders.Sequence(
-        [decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", int(spaced), 0)]
-    )
-    return backend
 
 
 class EditorTokenizer(TokenizersBackend):
@@ -77,7 +23,7 @@ class EditorTokenizer(TokenizersBackend):
         if lexicon_file is None and kwargs.get("tokenizer_file"):
             raise ValueError(f"The tokenizer's {LEXICON_FILE} is missing. Copy the whole model folder.")
         super().__init__(**SPECIAL_TOKENS | {"split_special_tokens": True} | kwargs)
-        self.lexicon: Lexicon = _read_lexicon(Path(lexicon_file)) if lexicon_file else {}
+        self.lexicon: Lexicon = read_lexicon(Path(lexicon_file)) if lexicon_file else {}
 
     @classmethod
     def convert_to_native_format(cls, trust_remote_code: bool = False, **kwargs: Any) -> dict[str, Any]:
@@ -165,22 +111,10 @@ class EditorTokenizer(TokenizersBackend):
         filename_prefix: str | None = None,
     ) -> tuple[str, ...]:
         path = Path(save_directory, f"{filename_prefix}-{LEXICON_FILE}" if filename_prefix else LEXICON_FILE)
-        entries = [[source, *entry] for source, entry in self.lexicon.items()]
-        path.write_text(json.dumps({"format_version": LEXICON_FORMAT_VERSION, "entries": entries}))
+        write_lexicon(self.lexicon, path)
         return super()._save_pretrained(
             save_directory, (*file_names, str(path)), legacy_format, filename_prefix
         )
-
-
-def _read_lexicon(path: Path) -> Lexicon:
-    """Raises `ValueError`, since transformers replaces the message of an `OSError`."""
-    try:
-        saved = json.loads(path.read_bytes())
-        if saved["format_version"] <= LEXICON_FORMAT_VERSION:
-            return {source: LexiconEntry(*entry) for source, *entry in saved["entries"]}
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged. Copy or download the model again.") from error
-    raise ValueError(f"{path} has format {saved['format_version']}. Upgrade hf-knn-diverse.")
 
 
 def _per_source(name: str, values: Any, count: int) -> Sequence[Any]:

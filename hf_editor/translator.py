@@ -163,7 +163,7 @@ class EditorTranslator:
             segments, output.history, output.sequences_scores.tolist(), strict=True
         ):
             draft, text = self._decode([steps[0].ids, steps[-1].ids])
-            rounds = describe_rounds(steps, self.tokenizer.convert_ids_to_tokens)
+            rounds = describe_rounds(steps, self.tokenizer.backend_tokenizer.id_to_token)
             results.append(Result(segment.source, text, score, draft, segment.constraints, rounds))
         return results
 

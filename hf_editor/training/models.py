@@ -8,10 +8,9 @@ from transformers import PegasusConfig, PegasusForConditionalGeneration, PreTrai
 from hf_editor.configuration_editor import EditorConfig
 from hf_editor.modeling_editor import EditorForConditionalGeneration
 from hf_editor.sequences_editor import BOS, EOS, PAD
-from hf_editor.settings import TrainingSettings
-from hf_editor.tokenization_editor import SPECIAL_TOKENS, EditorTokenizer
-
-HEAD_WIDTH = 64
+from hf_editor.settings import HEAD_WIDTH, TrainingSettings
+from hf_editor.subwords_editor import SPECIAL_TOKENS
+from hf_editor.tokenization_editor import EditorTokenizer
 
 
 def new_model(settings: TrainingSettings, vocab_size: int, max_length_ratio: float) -> PreTrainedModel:

@@ -7,9 +7,10 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from hf_editor.lexicon import build_lexicon
+from hf_editor.lexicon_editor import LexiconEntry
 from hf_editor.settings import TrainingSettings
 from hf_editor.token_rows import TokenRows
-from hf_editor.tokenization_editor import EditorTokenizer, LexiconEntry
+from hf_editor.tokenization_editor import EditorTokenizer
 from hf_knn_diverse.corpus import Pair
 
 

@@ -18,3 +18,4 @@ def test_a_checkpoint_of_format_1_still_writes_the_same_text(recipe, text):
     model = AutoModelForSeq2SeqLM.from_pretrained(SAVED / recipe, dtype=torch.float64)
     output = model.generate(**tokenizer(["old cat sees dog"], return_tensors="pt"), max_rounds=2)
     assert tokenizer.decode(output[0], skip_special_tokens=True) == text
+    assert not model.config.cautious

@@ -99,7 +99,8 @@ def test_the_best_checkpoint_is_kept_with_its_best_penalty(pairs, tmp_path, monk
     monkeypatch.setattr(loop.Run, "_dev_bleu", dev_bleu)
     train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=6, eval_steps=2))
     assert torch.equal(load_file(tmp_path / "model.safetensors")["heads.keep.weight"], seen[4])
-    assert AutoConfig.from_pretrained(tmp_path).eos_penalty == 1.5
+    config = AutoConfig.from_pretrained(tmp_path)
+    assert config.eos_penalty == 1.5 and config.cautious
 
 
 def test_a_time_budget_becomes_a_saved_step_count(pairs, tmp_path, monkeypatch):

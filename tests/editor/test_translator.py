@@ -8,6 +8,7 @@ from hf_editor.generation_editor import Step
 from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
 from hf_editor.segments import Segment, read_drafted_segments
+from hf_editor.sequences_editor import FIRST_WORD
 from hf_editor.translator import EditorTranslator
 from hf_knn_diverse.errors import UserError
 
@@ -90,10 +91,17 @@ def test_a_glossary_matches_the_longest_whole_term(source, constraints):
 
 
 def test_rounds_name_the_moves_deletions_and_insertions():
-    history = [Step([0, 1, 2, 3], [-1] * 4), Step([2, 3, 4, 0], [2, 3, -1, 0])]
-    (edits,) = describe_rounds(history, lambda ids: [" " + "abcde"[token] for token in ids])
+    a, b, c, d, e = range(FIRST_WORD, FIRST_WORD + 5)
+    history = [Step([a, b, c, d], [-1] * 4), Step([c, d, e, a], [2, 3, -1, 0])]
+    (edits,) = describe_rounds(history, lambda token: " " + "abcde"[token - a])
     assert edits == Round([" a", " b", " c", " d"], [" c", " d", " e", " a"], [(0, 3)], [1], [2])
     assert str(edits) == "c d e a\n  moved: a (1 to 4)\n  deleted: b\n  inserted: e"
+
+
+def test_rounds_show_a_character_outside_the_vocabulary_as_itself(translator):
+    (result,) = replace(translator, hard_constraints=True)([Segment("cat sees dog", constraints=["猫"])])
+    assert "".join(result.rounds[0].before).strip() == "猫"
+    assert "".join(result.rounds[-1].after).strip() == result.text.strip()
 
 
 def test_json_lines_carry_drafts_and_constraints(tmp_path):
