@@ -64,4 +64,5 @@ def _moves(parents: list[int]) -> list[tuple[int, int]]:
     """The old tokens outside a longest run that kept its order."""
     places = [(old, new) for new, old in enumerate(parents) if old >= 0]
     order = [old for old, _ in places]
-    return [places[edit.dest_pos] for edit in LCSseq.editops(sorted(order), order) if edit.tag == "insert"]
+    edits = LCSseq.editops(sorted(set(order)), order)  # the paper's reposition can copy a token
+    return [places[edit.dest_pos] for edit in edits if edit.tag == "insert"]
