@@ -107,14 +107,14 @@ def run(architecture, arguments, folder):
         race(title, [len(sources)] * len(systems), systems, arguments.repeats)
 
 
-def main():
+def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--architectures", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--pairs", type=int, default=50, help="in the store")
     parser.add_argument("--sentences", type=int, default=12)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[12])
     parser.add_argument("--repeats", type=int, default=2)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     common.print_machine()
     with tempfile.TemporaryDirectory() as folder:
         for architecture in arguments.architectures:

@@ -1,15 +1,17 @@
-"""t5-small through each interface, beside stock `generate` and CTranslate2, which have no retrieval."""
+"""Each feature through each interface, beside stock `generate` and CTranslate2, which have no retrieval."""
 
 import functools
-import subprocess
-import sys
+import json
+import shutil
 import tempfile
 from pathlib import Path
 
 import baselines
 import common
+import real_sizes
 import torch
-from timing import race
+from products import seconds_of_products
+from timing import measure_command, race
 
 from hf_knn_diverse import Datastore, KNNLogitsProcessor, group_beam_search
 from hf_knn_diverse.experiments.levels import at_level
@@ -44,8 +46,30 @@ class Suites:
                 "Translator, int8": lambda: int8(sources, n=20),
             }
             self._race("20 candidates", sources, systems)
-        distinct = [len(set(each.texts)) for each in self.translator(sources, n=20, search="groups")]
-        print(f"\nDistinct candidates of 20 groups: {sum(distinct) / len(distinct):.1f}")
+        for name, translator in (("float32", self.translator), ("int8", int8)):
+            seconds = seconds_of_products(functools.partial(translator, sources, n=20), name)
+            print(f"The matrix products alone, in {name}: {len(sources) / seconds:.1f} sentences/s")
+
+    def five(self):
+        sources, prompts = self._input(self.arguments.sentences)
+        five_beams = {"num_beams": 5, "num_return_sequences": 5}
+        systems = {
+            "Stock generate": baselines.at_each(
+                (16, 48), baselines.generate, *common.t5(), prompts, **five_beams
+            ),
+            **self._ctranslate2(prompts, (48,), beams=5),
+            "Translator": lambda: self.translator(sources, n=5),
+        }
+        self._race("5 candidates", sources, systems)
+
+    def lists_one_by_one(self):
+        sources, prompts = self._input(self.arguments.sentences // 6)
+        systems = {
+            "Stock generate": baselines.generate(*common.t5(), prompts, 1, **TWENTY_BEAMS),
+            **self._ctranslate2(prompts, (1,), beams=20),
+            "Translator": lambda: [self.translator(source, n=20) for source in sources],
+        }
+        self._race("20 candidates, one sentence at a time", sources, systems)
 
     def greedy(self):
         sources, prompts = self._input(1000)
@@ -93,20 +117,27 @@ class Suites:
         )
 
     def commands(self):
-        sources, _ = self._input(1)
-
-        def command(*arguments):
-            line = [sys.executable, "-m", "hf_knn_diverse.cli", *arguments]
-            return functools.partial(
-                subprocess.run, line, input=sources[0], text=True, capture_output=True, check=True
+        """On a copy of the store. `tune` reads 100 dev pairs, and `add` and `evaluate` the whole dev set."""
+        dev = self.arguments.data / self.corpus / "dev"
+        with tempfile.TemporaryDirectory() as folder:
+            store = shutil.copytree(self.store.path, Path(folder, "store"))
+            lists = Path(folder, "lists.jsonl")
+            lists.write_text(
+                "".join(_made_up_list(*pair) for pair in common.pairs(self.arguments, self.corpus, "dev"))
             )
-
-        systems = {
-            "--help": command("--help"),
-            "info": command("info", self.store.path),
-            "translate": command("translate", "--store", self.store.path),
-        }
-        self._race("Commands, with start-up (runs a second)", sources, systems)
+            lines = {
+                "--help": ["--help"],
+                "info": ["info", store],
+                "translate, one line": ["translate", "--store", store],
+                "evaluate, lists of 20": ["evaluate", lists, "--references", dev.with_suffix(".de")],
+                "tune": ["tune", store, dev, "--limit", "100"],
+                "add": ["add", store, dev],
+            }
+            print(f"\n{self.corpus}: commands, with start-up\n")
+            common.print_header("Command", "Seconds", "Peak GB")
+            for name, line in lines.items():
+                seconds, memory = measure_command(["knn-diverse", *line], self.test[0])
+                common.print_row(name, f"{seconds:.2f}", memory)
 
     def build(self):
         """Teacher forcing runs on one batch in ten, spread over the corpus. Both are in pairs a second.
@@ -161,10 +192,16 @@ class Suites:
         )
 
 
+def _made_up_list(source, target):
+    words = target.split()
+    texts = (" ".join([*words[:place], "und", *words[place + 1 :]]) for place in range(20))
+    return json.dumps({"source": source, "candidates": [{"text": text, "score": 0} for text in texts]}) + "\n"
+
+
 def main():
-    suites = [name for name in vars(Suites) if not name.startswith("_")]
+    suites = [name for name in vars(Suites) if not name.startswith("_")] + ["real_sizes"]
     parser = common.parser(__doc__)
-    parser.add_argument("--corpora", nargs="+", default=["multi30k", "postgres-ende"])
+    parser.add_argument("--corpora", nargs="+", default=common.DOMAINS)
     parser.add_argument("--suites", nargs="+", choices=suites, default=suites)
     parser.add_argument("--sentences", type=int, default=60)
     parser.add_argument("--repeats", type=int, default=2)
@@ -174,7 +211,10 @@ def main():
     for corpus in arguments.corpora:
         runner = Suites(arguments, corpus)
         for suite in arguments.suites:
-            getattr(runner, suite)()
+            if suite != "real_sizes":
+                getattr(runner, suite)()
+    if "real_sizes" in arguments.suites:
+        real_sizes.main(["--repeats", str(arguments.repeats)])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Timing systems in alternation. Linux only, for the peak memory."""
 
+import contextlib
 import re
+import subprocess
 import time
 from pathlib import Path
 
@@ -31,5 +33,24 @@ def _measure(function):
     function()
     if torch.cuda.is_available():
         torch.cuda.synchronize()
-    seconds = time.perf_counter() - start
-    return seconds, int(re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
+    return time.perf_counter() - start, _peak_memory("self")
+
+
+def measure_command(line, text):
+    """Seconds and peak GB. The kernel's own count for a child would include this process's memory."""
+    start, memory = time.perf_counter(), 0.0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(line, stdin=subprocess.PIPE, text=True, **quiet) as process:
+        process.stdin.write(text)
+        process.stdin.close()
+        while process.poll() is None:
+            with contextlib.suppress(TypeError):  # it has just ended
+                memory = _peak_memory(process.pid)
+            time.sleep(0.01)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, line)
+    return time.perf_counter() - start, memory
+
+
+def _peak_memory(process):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 2**20

@@ -13,6 +13,4 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise UserError(
-            f'This needs {module}. Install it from the project folder: pip install ".[{extra}]"'
-        ) from error
+        raise UserError(f'This needs {module}. Run: pip install "hf-knn-diverse[{extra}]"') from error

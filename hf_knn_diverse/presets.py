@@ -49,13 +49,13 @@ def expand(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _perturbation(text: str, preset: Preset | None) -> Any:
-    from hf_knn_diverse.retrieval.perturbations import AdaptiveNoise, RandomizedKNN, StaticNoise
+    from hf_knn_diverse.retrieval.perturbations import BUILT_IN
 
     if text == "none":
         return None
     kind, _, sizes = text.partition(":")
     try:
-        make = dict(zip(PERTURBATIONS, (StaticNoise, AdaptiveNoise, RandomizedKNN), strict=True))[kind]
+        make = dict(zip(PERTURBATIONS, BUILT_IN, strict=True))[kind]
         return make(*(getattr(preset, kind) if preset and not sizes else map(float, sizes.split(","))))
     except UserError:
         raise

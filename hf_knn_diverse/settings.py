@@ -17,6 +17,7 @@ Scorer = Callable[[str, list[str]], Iterable[float]]  # higher is better
 
 MOST_NEIGHBORS = 2_048
 MOST_CANDIDATES = 512
+_BEAMS_PER_CANDIDATE = 1.4  # spread search chooses its list from a larger pool
 
 
 class Search(enum.StrEnum):
@@ -54,7 +55,7 @@ class Settings(Retrieval):
     n: int = 1
     search: str = Search.SPREAD
     diversity: float = 0.5  # for spread
-    beams: int | None = None  # for all but sample; None: n
+    beams: int | None = None  # for all but sample; None: n, and some more for spread
     groups: int | None = None  # for groups; None: one per beam
     diversity_penalty: float = 0.5  # for groups
     top_p: float = 0.9  # for sample
@@ -89,7 +90,8 @@ class Settings(Retrieval):
 
     @property
     def beam_count(self) -> int:
-        return self.beams or self.n
+        has_spares = self.search == Search.SPREAD and self.n > 1
+        return self.beams or (math.ceil(_BEAMS_PER_CANDIDATE * self.n) if has_spares else self.n)
 
     @property
     def group_count(self) -> int:

@@ -147,21 +147,19 @@ class DiverseTranslator:
         stored: list[Candidate],
         settings: Settings,
     ) -> list[Candidate]:
-        candidates = [
-            Candidate(
-                sentence.stand_ins.restore(self.codec.decode_translation(hypothesis.tokens)),
-                hypothesis.mean_log_prob(sentence.source_length),
-                hypothesis.truncated,
-            )
-            for hypothesis in found
-        ]
+        def candidate(hypothesis: Hypothesis) -> Candidate:
+            text = sentence.stand_ins.restore(self.codec.decode_translation(hypothesis.tokens))
+            return Candidate(text, hypothesis.mean_log_prob(sentence.source_length), hypothesis.truncated)
+
+        usable: Iterable[Candidate] = map(candidate, found)  # lazily, since most spares are never needed
         if settings.keep_placeholders:
-            candidates = [c for c in candidates if placeholders_match(source, c.text)] or candidates[:1]
+            usable = (each for each in usable if placeholders_match(source, each.text))
         if settings.search == Search.SPREAD:
-            candidates = [c for c in candidates if not stored or c.text != stored[0].text]
+            usable = (each for each in usable if not stored or each.text != stored[0].text)
         else:
-            candidates.sort(key=_rank)
-        candidates = sorted([*stored, *candidates][: settings.n], key=_rank)
+            usable = sorted(usable, key=_rank)
+        candidates = sorted(itertools.islice(itertools.chain(stored, usable), settings.n), key=_rank)
+        candidates = candidates or list(map(candidate, found[:1]))
         return _reranked(source, candidates, settings) if settings.rerank else candidates
 
 

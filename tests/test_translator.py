@@ -1,12 +1,15 @@
 import itertools
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hf_knn_diverse import DiverseTranslator, UserError
+from hf_knn_diverse import DiverseTranslator, UserError, group_beam_search
 from tests.decoding import slow
 from tests.tiny import ARCHITECTURES, EOS, PAIRS, WORDS
 
@@ -35,6 +38,49 @@ def test_a_result_does_not_depend_on_its_batch(translator, search, perturbation)
     for batched, alone in zip(together, translator(SOURCES, batch_size=1, **options), strict=True):
         assert len(batched.candidates) == 4
         assert batched.texts == alone.texts
+
+
+@pytest.fixture
+def two_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("perturbation", ["none", "randomized:3"])
+def test_batches_side_by_side_give_the_same_lists(tiny, two_threads, perturbation):
+    it, threads = tiny(), set()
+    with it.model.lm_head.register_forward_hook(lambda *_: threads.add(threading.current_thread())):
+        translator = DiverseTranslator(it.model, it.tokenizer, it.store)
+    sources = [f"{first} {second}" for first, second in itertools.product(WORDS[:4], repeat=2)]
+    options = {"n": 4, "perturbation": perturbation, "max_new_tokens": 6}
+    together = [each.texts for each in translator(sources, **options)]
+    assert len(threads - {threading.current_thread()}) == 2
+    with ThreadPoolExecutor(1) as later:
+        assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
+    assert together == [translator(source, **options)[0].texts for source in sources]
+
+
+def test_a_perturbation_of_ones_own_runs_in_the_callers_thread(translator, two_threads):
+    threads = set()
+
+    def unperturbed(lookup):
+        threads.add(threading.current_thread())
+        return lookup.neighbors(lookup.k)
+
+    translator(SOURCES, n=20, perturbation=unperturbed, max_new_tokens=2)
+    assert threads == {threading.current_thread()}
+
+
+def test_searches_work_under_autocast(tiny, translator):
+    expected, it = translator(SOURCES, n=3), tiny()
+    with torch.autocast("cpu"):
+        assert translator(SOURCES, n=3) == expected
+        ids = it.model.generate(
+            **it.batch(*SOURCES), custom_generate=group_beam_search, num_beams=4, max_new_tokens=3
+        )
+    assert ids.shape == (3, 4)
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -133,7 +179,7 @@ def test_nothing_is_cut_silently(translator):
     with pytest.raises(UserError, match=r"Line 3 .* has 601 tokens.*512"):
         translator(["a", "", "cat " * 599 + "cat"], batch_size=1)
     assert translator("the big red dog", max_new_tokens=1)[0].candidates[0].truncated
-    assert translator("ein Bär <b> ~")[0].unknown_characters == ("ä", "~")
+    assert translator("東京 <b>")[0].unknown_characters == ("東", "京")
 
 
 def test_a_scorer_of_ones_own_sets_the_order_and_the_scores(translator):

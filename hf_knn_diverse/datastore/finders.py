@@ -80,11 +80,15 @@ class IndexFinder:
         self.read_keys = contents.read_keys
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        import faiss
+
         rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
-        if self.ivf:
-            self.ivf.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
+        probes = None
+        if self.ivf:  # per call, since threads share the index
+            probes = faiss.SearchParametersIVF()
+            probes.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
         blocks = _slices(len(rows), _QUERIES_PER_SEARCH)
-        ids = np.concatenate([self.index.search(rows[block], k)[1] for block in blocks])
+        ids = np.concatenate([self.index.search(rows[block], k, params=probes)[1] for block in blocks])
         blocks = _slices(len(rows), _KEYS_PER_RERANK // k + 1)
         distances = np.concatenate([self._distances(rows[block], ids[block]) for block in blocks])
         return torch.from_numpy(distances), torch.from_numpy(ids)

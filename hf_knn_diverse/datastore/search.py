@@ -1,6 +1,7 @@
 """Searching a store from any device, with the finder that suits it."""
 
 import logging
+import threading
 
 import torch
 from torch import Tensor
@@ -23,6 +24,7 @@ class Searcher:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self._finders: dict[torch.device, tuple[Finder, torch.device, Tensor]] = {}
+        self._opening = threading.Lock()
 
     @torch.no_grad()
     def __call__(self, queries: Tensor, k: int) -> Neighbors:
@@ -35,9 +37,10 @@ class Searcher:
         if not len(queries) or not self.contents.shards:
             ids = torch.full((len(queries), k), -1, device=home)
             return Neighbors(torch.full_like(ids, torch.inf, dtype=torch.float32), torch.zeros_like(ids), ids)
-        if home not in self._finders:
-            finder, device = choose_finder(self.contents, home)
-            self._finders[home] = finder, device, self.contents.values.to(device)
+        with self._opening:
+            if home not in self._finders:
+                finder, device = choose_finder(self.contents, home)
+                self._finders[home] = finder, device, self.contents.values.to(device)
         find, device, values = self._finders[home]
 
         queries = queries.to(device, torch.float32)

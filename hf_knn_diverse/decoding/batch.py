@@ -1,8 +1,9 @@
 """Searching sentences in batches, with a user's settings."""
 
+import contextlib
 import math
-import threading
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,14 +21,18 @@ from hf_knn_diverse.decoding.sentence import Sentence
 from hf_knn_diverse.decoding.spread import SpreadSearch
 from hf_knn_diverse.decoding.step import Step
 from hf_knn_diverse.decoding.stepper import Prompts, Stepper
+from hf_knn_diverse.decoding.workers import WORKERS, side_by_side
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.pieces import Pieces
+from hf_knn_diverse.models.twin import copy_of
 from hf_knn_diverse.retrieval.draws import sentence_generators
+from hf_knn_diverse.retrieval.perturbations import BUILT_IN
 from hf_knn_diverse.retrieval.retriever import Retriever
 from hf_knn_diverse.settings import Search, Settings
 
-_MOST_ROWS = {"cpu": 256, "cuda": 8_192}
+_MOST_ROWS = {"cpu": 448, "cuda": 8_192}
+_FEWEST_ROWS_TO_SHARE = 64
 _MOST_LOGITS = 2**28
 _CACHE_BYTES_ON_CPU = 2**30
 _CACHE_SHARE_ON_GPU = 0.2
@@ -40,16 +45,26 @@ class BatchSearch:
         self._store = store
         self._pieces = Pieces(codec, OPENERS)
         self._banned = torch.tensor(codec.banned_ids, dtype=torch.long, device=twin.device)
-        self._lock = threading.Lock()  # a search hooks the twin
+        self._idle_twins: list[PreTrainedModel] = []  # a search hooks the one that it uses
 
     def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses, in the given order."""
+        workers = self._workers(len(sentences), settings)
         sizes = {i: (len(sentence.ids), 2 * sentence.source_length) for i, sentence in enumerate(sentences)}
-        most_tokens = math.inf if settings.batch_size else self._most_cached_tokens() / settings.beam_count
-        found: dict[int, list[Hypothesis]] = {}
-        for batch in batches_by_length(sizes, most_tokens, self.most_sentences(settings)):
-            with self._lock:
-                found.update(zip(batch, self._search([sentences[i] for i in batch], settings), strict=True))
+        most_tokens, most_sentences = math.inf, self.most_sentences(settings)
+        if not settings.batch_size:
+            most_tokens = self._most_cached_tokens() / settings.beam_count
+            rounds = math.ceil(len(sentences) / (most_sentences * workers)) or 1
+            most_sentences = math.ceil(len(sentences) / (rounds * workers))
+        batches = list(batches_by_length(sizes, most_tokens, most_sentences))[::-1]  # the slowest first
+
+        def work(batch: list[int]) -> dict[int, list[Hypothesis]]:
+            with self._twin() as twin:
+                return dict(
+                    zip(batch, self._search(twin, [sentences[i] for i in batch], settings), strict=True)
+                )
+
+        found = ChainMap(*(side_by_side(work, batches) if workers > 1 else map(work, batches)))
         return [found[i] for i in sizes]
 
     def most_sentences(self, settings: Settings) -> int:
@@ -64,8 +79,27 @@ class BatchSearch:
             budget = _CACHE_SHARE_ON_GPU * torch.cuda.get_device_properties(device).total_memory
         return budget / (2 * config.num_hidden_layers * config.hidden_size * self.model.dtype.itemsize)
 
+    def _workers(self, sentences: int, settings: Settings) -> int:
+        has_cores = self.model.device.type == "cpu" and torch.get_num_threads() >= WORKERS
+        is_large = sentences >= WORKERS and sentences * settings.beam_count >= _FEWEST_ROWS_TO_SHARE
+        # A user's own perturbation may keep state, and so depend on the order of calls.
+        is_stateless = settings.perturbation is None or type(settings.perturbation) in BUILT_IN
+        return WORKERS if has_cores and is_large and is_stateless else 1
+
+    @contextlib.contextmanager
+    def _twin(self) -> Iterator[PreTrainedModel]:
+        try:
+            twin = self._idle_twins.pop()
+        except IndexError:
+            twin = copy_of(self.model)
+        yield twin
+        self._idle_twins.append(twin)
+
     @torch.inference_mode()
-    def _search(self, sentences: Sequence[Sentence], settings: Settings) -> list[list[Hypothesis]]:
+    @torch.autocast("cpu", enabled=False)  # the twin has its own precision
+    def _search(
+        self, twin: PreTrainedModel, sentences: Sequence[Sentence], settings: Settings
+    ) -> list[list[Hypothesis]]:
         limits = np.array([[sentence.most_new_tokens] for sentence in sentences])
         sources = [sentence.ids for sentence in sentences]
         generators = sentence_generators(settings.seed, sources)
@@ -87,7 +121,7 @@ class BatchSearch:
             return step
 
         key_layer = retriever.store.key_layer if retriever else None
-        stepper = Stepper(self.model, self._prompts(sentences), settings.beam_count, key_layer)
+        stepper = Stepper(twin, self._prompts(twin, sentences), settings.beam_count, key_layer)
         if drafts and self._store:
             return [
                 [
@@ -99,20 +133,21 @@ class BatchSearch:
         strategy = self._strategy(sentences, settings)
         return search(stepper, strategy, score, lambda beams: beams.length >= limits)
 
-    def _prompts(self, sentences: Sequence[Sentence]) -> Prompts:
+    def _prompts(self, twin: PreTrainedModel, sentences: Sequence[Sentence]) -> Prompts:
         codec, device = self._codec, self.model.device
         padded = codec.pad([sentence.ids for sentence in sentences], left=not codec.is_encoder_decoder)
         ids, mask = (tensor.to(device) for tensor in padded)
         if not codec.is_encoder_decoder:
             return Prompts(ids, mask)
-        states = self.model.get_encoder()(input_ids=ids, attention_mask=mask)[0]
+        states = twin.get_encoder()(input_ids=ids, attention_mask=mask)[0]
         return Prompts(torch.tensor([codec.start_ids] * len(ids), device=device), None, states, mask)
 
     def _strategy(self, sentences: Sequence[Sentence], settings: Settings) -> Strategy:
         codec, beams = self._codec, settings.beam_count
         if settings.search == Search.SPREAD:
             lengths = [sentence.source_length for sentence in sentences]
-            return SpreadSearch(lengths, beams, settings.diversity, codec.end_ids, codec.decode_translation)
+            decode = codec.decode_translation
+            return SpreadSearch(lengths, settings.n, beams, settings.diversity, codec.end_ids, decode)
         if settings.search == Search.SAMPLE:
             return NucleusSampling(len(sentences), beams, settings.top_p, codec.end_ids)
         most_new_tokens = max(sentence.most_new_tokens for sentence in sentences)

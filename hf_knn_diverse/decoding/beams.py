@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numba.extending import register_jitable
 
 GAP = -1  # in a history, a step at which the beam did not grow
 REPEAT_ORDER = 4  # a token that completes an n-gram of this order for the second time is a repeat
@@ -28,14 +28,15 @@ class Hypothesis:
     truncated: bool
 
     def mean_log_prob(self, source_length: int) -> float:
-        ends = range(1, len(self.tokens) + 1)
-        fresh = len({tuple(self.tokens[max(end - REPEAT_ORDER, 0) : end]) for end in ends})
-        return self.total_log_prob / float(counted_length(fresh, len(self.tokens), source_length))
+        padded = [GAP] * (REPEAT_ORDER - 1) + self.tokens
+        fresh = len(set(zip(*(padded[start:] for start in range(REPEAT_ORDER)), strict=False)))
+        return self.total_log_prob / counted_length(fresh, len(self.tokens), source_length)
 
 
-def counted_length(fresh_tokens: ArrayLike, length: ArrayLike, source_length: ArrayLike) -> np.ndarray:
+@register_jitable
+def counted_length(fresh_tokens: int, length: int, source_length: int) -> int:
     """Repeats are cheap, so a loop would win on mean score. They count only up to the source's length."""
-    return np.maximum(fresh_tokens, np.minimum(length, source_length))
+    return max(fresh_tokens, min(length, source_length))
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,11 @@ class Beams:
             tokens=np.concatenate([self.tokens[parent], options.tokens[option][..., None]], 2),
             origins=np.concatenate([self.origins[parent], parents[..., None]], 2),
         )
+
+    def selected(self, picks: np.ndarray) -> "Beams":
+        """Beam `picks[s, i]` of sentence s."""
+        at = (np.arange(len(picks))[:, None], picks)
+        return Beams(**{name: array[at] for name, array in vars(self).items()})
 
     def without(self, ended: np.ndarray) -> "Beams":
         return replace(self, alive=self.alive & ~ended)

@@ -68,7 +68,9 @@ def group_beam_search(
         scores = None if processors.scores is None else tuple(processors.scores)
         return criteria(processors.sequences(beams), scores).view(beams.alive.shape).cpu().numpy()
 
-    twin = twin_of(model, pack=len(input_ids) >= _FEWEST_ROWS_TO_PACK)
+    twin = twin_of(
+        model, pack=len(input_ids) >= _FEWEST_ROWS_TO_PACK and not torch.is_autocast_enabled("cpu")
+    )
     stepper = Stepper(twin, prompts, rules.beams, knn.retriever.store.key_layer if knn else None)
     found = search(stepper, GroupBeamSearch(len(prompts.ids), rules, processors.scorer), score, must_stop)
     sequences, sequence_scores, beam_indices = _as_tensors(found, prompts.ids, rules, config)

@@ -1,78 +1,68 @@
-"""The n-grams that hypotheses share, kept up to date one token at a time."""
+"""The n-grams that hypotheses share. One counts once in a hypothesis, so a repeat gains nothing."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from hf_knn_diverse.decoding.beams import GAP, REPEAT_ORDER
+from hf_knn_diverse.models.kernels import kernel
 
 _ORDERS = (2, REPEAT_ORDER)
-_HASH_BASE = 1_000_003
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Overlaps:
-    """For each sentence's beams. An n-gram counts once in a hypothesis, so a repeat gains nothing."""
-
-    def __init__(self, sentences: int, beams: int) -> None:
-        self.grams = np.zeros((sentences, 0, len(_ORDERS), beams), np.int32)  # hashes; the 2nd axis is time
-        self.shared = np.zeros(
-            (sentences, beams, beams), np.float32
-        )  # a diagonal holds each beam's own count
-        self.fresh_tokens = np.zeros((sentences, beams), np.float32)  # those that are no repeats
-
-
-class Contenders:
-    """Beams extended by one token each, of which some are about to be picked. Arrays are (sentences, ...)."""
-
-    def __init__(
-        self, overlaps: Overlaps, history: np.ndarray, parents: np.ndarray, tokens: np.ndarray
-    ) -> None:
-        self._overlaps = overlaps
-        self._parents = parents
-        self._sentences = np.arange(len(parents))
-        parent = (self._sentences[:, None], parents)
-        self._grams = _last_grams(history[..., -REPEAT_ORDER:][parent], tokens)  # (orders, contenders)
-        # (orders, beams, contenders): whether a contender's last n-gram is in a beam
-        in_beam = np.zeros((*overlaps.grams.shape[::2], overlaps.grams.shape[3], parents.shape[1]), bool)
-        for grams in overlaps.grams.swapaxes(0, 1):
-            in_beam |= grams[..., None] == self._grams[:, :, None]
-        in_parent = np.take_along_axis(in_beam, parents[:, None, None], 2)[:, :, 0]
-        self._is_new = ~in_parent & (tokens != GAP)[:, None]
-        self._new_in_beam = (in_beam & self._is_new[:, :, None]).sum(1, np.float32)
-        self.sizes = overlaps.shared[*parent, parents] + self._is_new.sum(1, np.float32)
-        self.fresh_tokens = overlaps.fresh_tokens[parent] + self._is_new[:, -1]
-        self._picks: list[np.ndarray] = []
-        self._shared_with_picks: list[np.ndarray] = []
-
-    def pick(self, picks: np.ndarray) -> np.ndarray:
-        """Take one contender of each sentence. Returns every contender's distance from it, from 0 to 1."""
-        sentences, parents = self._sentences, self._parents
-        parent = parents[sentences, picks]
-        by_beam = self._overlaps.shared[sentences, parent] + self._new_in_beam[sentences, :, picks]
-        same_last = self._grams == self._grams[sentences, :, picks, None]
-        shared = (
-            by_beam[sentences[:, None], parents]
-            + self._new_in_beam[sentences, parent]
-            + (same_last & self._is_new & self._is_new[sentences, :, picks, None]).sum(1, np.float32)
-        )
-        self._picks.append(picks)
-        self._shared_with_picks.append(shared)
-        return 1 - shared / np.minimum(self.sizes, self.sizes[sentences, picks, None]).clip(min=1)
-
-    def commit(self) -> None:
-        """The picks become the beams."""
-        overlaps, picks = self._overlaps, np.stack(self._picks, 1)
-        parents = np.take_along_axis(self._parents, picks, 1)
-        inherited = np.take_along_axis(overlaps.grams, parents[:, None, None], 3)
-        overlaps.grams = np.concatenate(
-            [inherited, np.take_along_axis(self._grams, picks[:, None], 2)[:, None]], 1
-        )
-        overlaps.shared = np.take_along_axis(np.stack(self._shared_with_picks, 1), picks[:, None], 2)
-        overlaps.fresh_tokens = np.take_along_axis(self.fresh_tokens, picks, 1)
+def distances_between(sequences: Sequence[Sequence[int]]) -> np.ndarray:
+    """For each pair, the share of the longer one's n-grams that the other lacks."""
+    padded = np.full((len(sequences), max(map(len, sequences))), GAP)
+    for row, tokens in zip(padded, sequences, strict=True):
+        row[: len(tokens)] = tokens
+    grams, sizes, _, marks = gram_sets(padded)
+    shared = np.array([shared_with(one, grams, sizes, marks) for one in range(len(sequences))])
+    return 1 - shared / np.maximum.outer(sizes, sizes)
 
 
-def _last_grams(history: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-    """Hashes of the n-grams that end in `tokens`. Near the start of a sentence, they are shorter."""
-    hashes = [tokens + 2]
-    for back in range(1, REPEAT_ORDER):
-        earlier = history[..., -back] + 2 if back <= history.shape[2] else 0
-        hashes.append(hashes[-1] * _HASH_BASE + earlier)
-    return np.stack([hashes[order - 1] for order in _ORDERS], 1).astype(np.int32)
+@kernel
+def gram_sets(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """For each row: a number for each distinct n-gram, their count, and how many tokens are no repeats.
+
+    Near the start of a row, n-grams are shorter. The last result is scratch space for `shared_with`.
+    """
+    rows, length = sequences.shape
+    bits = 2 + int(np.log2(rows * length * len(_ORDERS)))
+    hashes, last_holder = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits, np.int32)
+    grams = np.empty((rows, length * len(_ORDERS)), np.uint32)
+    sizes, fresh_tokens = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+    for row in range(rows):
+        for end in range(length):
+            if sequences[row, end] == GAP:
+                break
+            code = np.uint64(0)
+            for order in range(1, REPEAT_ORDER + 1):
+                token = sequences[row, end + 1 - order] if order <= end + 1 else GAP
+                code = (code + np.uint64(token + 2)) * _MIXER
+                if order != _ORDERS[0] and order != _ORDERS[1]:
+                    continue
+                place = np.int64(code >> np.uint64(64 - bits))  # in a hash table; it numbers the n-gram
+                while last_holder[place] and hashes[place] != code:
+                    place = (place + 1) % len(hashes)
+                if last_holder[place] != row + 1:
+                    hashes[place], last_holder[place], grams[row, sizes[row]] = code, row + 1, place
+                    sizes[row] += 1
+                    fresh_tokens[row] += order == REPEAT_ORDER
+    return grams, sizes, fresh_tokens, np.zeros(len(hashes), np.uint8)
+
+
+@kernel
+def shared_with(one: int, grams: np.ndarray, sizes: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """How many n-grams each row has in common with one of them."""
+    for i in range(sizes[one]):
+        marks[grams[one, i]] = 1
+    shared = np.zeros(len(grams), np.int64)
+    for row in range(len(grams)):
+        count = 0
+        for i in range(sizes[row]):
+            count += marks[grams[row, i]]
+        shared[row] = count
+    for i in range(sizes[one]):
+        marks[grams[one, i]] = 0
+    return shared

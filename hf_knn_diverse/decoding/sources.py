@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from transformers import EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
-from hf_knn_diverse.models.architectures import Architecture, architecture_of
-from hf_knn_diverse.models.attention import POOLED, Pooled
+from hf_knn_diverse.models.architectures import Architecture
+from hf_knn_diverse.models.attention import Pooled
 
 _DROP_BELOW = 0.8  # finished sentences stay until dropping them is worth a copy
 
@@ -113,17 +113,6 @@ class FoldedSource(Source):
     def _batch_first(self, states: Tensor) -> Tensor:
         """Its own inverse."""
         return states.transpose(0, 1) if self._time_first else states
-
-
-def source_for(
-    model: PreTrainedModel, states: Tensor, mask: Tensor | None, hooks: contextlib.ExitStack
-) -> Source:
-    if model.config._attn_implementation == POOLED:
-        return PooledSource(states, mask)
-    architecture = architecture_of(model)
-    if architecture and model.config._attn_implementation in ("eager", "sdpa"):
-        return FoldedSource(model, architecture, states, mask, hooks)
-    return Source(states, mask)
 
 
 def _ready(mask: Tensor | None, dtype: torch.dtype) -> Tensor | None:

@@ -1,155 +1,151 @@
 """Spread search: one beam, whose members are picked at every step to be likely and unlike each other.
 
-Each pick is the contender with the best mean log-probability, less a cost for lying closer to the earlier
-picks than the dial asks for. Distance is the share of n-grams that two hypotheses do not have in common.
-Finished hypotheses wait in the beam and keep competing, and the search ends when all have finished.
+The beam starts narrow and widens, since a late fork costs the model few steps. Finished hypotheses wait in it
+and keep competing, and the search ends when all have finished. The list is chosen from all that ever did.
 """
 
-from collections import defaultdict
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hf_knn_diverse.decoding.beams import GAP, Beams, Hypothesis, Options, counted_length, top_columns
-from hf_knn_diverse.decoding.overlaps import Contenders, Overlaps
+from hf_knn_diverse.decoding.dial import Dial
+from hf_knn_diverse.decoding.overlaps import gram_sets, shared_with
+from hf_knn_diverse.decoding.pool import Pool
 from hf_knn_diverse.decoding.step import FEWEST_OPTIONS, Step
+from hf_knn_diverse.models.kernels import kernel
 
-ByText = dict[str, list[Hypothesis]]  # different tokens may spell one text
-
+_MOST_OPTIONS = 16
 _CONTENDERS_PER_BEAM = 4
-_UNSPREAD_PICKS = 2  # greedy search's path, and the best other contender
-_LEAST_DISTANCE = 0.4  # about that of plain beam search, where the dial starts
-_SPRING = 20.0
-_TWIN_COST = 0.2
+_FIRST_WIDTH = 6
+_WIDENING = 1.2  # source lengths, until the beam is full
+_SPRING = 12.0
 
 
 class SpreadSearch:
     def __init__(
         self,
         source_lengths: Sequence[int],
+        n: int,
         beams: int,
         diversity: float,
         end_ids: Sequence[int],
         decode: Callable[[list[int]], str],
     ) -> None:
-        sentences = len(source_lengths)
-        self._source_lengths = np.array(source_lengths, np.float32)[:, None]
-        self._diversity = diversity
+        self._source_lengths = source_lengths
+        self._n, self._beams, self._dial = n, beams, Dial.at(diversity)
         self._end_ids = np.array(end_ids)
-        self._decode = decode
-        self._sentences = np.arange(sentences)[:, None]
-        self._overlaps = Overlaps(sentences, beams)
-        self._waiting = np.zeros((sentences, beams), bool)
-        self._texts = np.full((sentences, beams), "", object)  # of the waiting beams
-        self._finished: list[ByText] = [defaultdict(list) for _ in range(sentences)]
-        self._cut_off: list[ByText] = [defaultdict(list) for _ in range(sentences)]
+        self._pools = [Pool(length, decode) for length in source_lengths]
+        self._fresh_tokens = np.zeros((len(source_lengths), beams), np.float32)  # those that are no repeats
+        self._greedy_trails = np.zeros((len(source_lengths), 1, 3), np.float32)
 
     def start(self) -> Beams:
-        beams = Beams.start(*self._waiting.shape)
+        beams = Beams.start(len(self._pools), self._beams)
         beams.scores[:, 1:] = -np.inf
         return beams.without(np.isinf(beams.scores))
 
     def advance(self, step: Step) -> Beams:
-        beams, sentences = step.beams, self._sentences
-        size = max(beams.alive.shape[1], FEWEST_OPTIONS) + len(self._end_ids)
+        size = int(np.clip(self._beams, FEWEST_OPTIONS, _MOST_OPTIONS)) + len(self._end_ids)
         options = step.shortlist(size, perturb_first=False)
-        wait = (self._waiting, 0)  # the only option of a finished beam
+        wait = (_waiting(step.beams), 0)  # the only option of a finished beam
         options.tokens[wait], options.scores[wait], options.log_probs[wait] = GAP, 0, 0
 
-        parents, columns = self._contenders(beams, options)
-        tokens = options.tokens[sentences, parents, columns]
-        totals = beams.scores[sentences, parents] + options.scores[sentences, parents, columns]
-        ending = (tokens[..., None] == self._end_ids).any(2) & np.isfinite(totals)
-        texts = self._texts[sentences, parents]
-        histories = np.column_stack([beams.tokens[ending.nonzero()[0], parents[ending]], tokens[ending]])
-        texts[ending] = [self._decode(ids) for ids in histories.tolist()]
-        totals[self._useless(texts, ending)] = -np.inf
-        contenders = Contenders(self._overlaps, beams.tokens, parents, tokens)
-        lengths = (beams.lengths[sentences, parents] + (tokens != GAP)).astype(np.float32)
-        means = totals / counted_length(contenders.fresh_tokens, lengths, self._source_lengths)
-        picks, void = self._pick(contenders, means)
-        contenders.commit()
-
-        picked = (sentences, picks)
-        beams = beams.extended(options, parents[picked], columns[picked])
-        beams = replace(beams, scores=np.where(void, -np.inf, beams.scores))
-        ended = ending[picked] & ~void
-        self._waiting, self._texts = ended | (tokens[picked] == GAP) & ~void, texts[picked]
-        for sentence, beam in np.argwhere(ended):
-            hypothesis = beams.hypothesis(sentence, beam, truncated=False)
-            self._finished[sentence][self._texts[sentence, beam]].append(hypothesis)
-        return beams.without(void | self._waiting)
+        beams = self._with_shared_trails(step.beams)
+        contenders = beams.extended(options, *self._contenders(beams, options))
+        last = contenders.tokens[..., -1]
+        ending = (last[..., None] == self._end_ids).any(2) & contenders.alive
+        for sentence, contender in np.argwhere(ending).tolist():
+            hypothesis = contenders.hypothesis(sentence, contender, truncated=False)
+            if not self._pools[sentence].add(hypothesis, is_greedy=not contender):
+                contenders.scores[sentence, contender] = -np.inf
+        contenders = contenders.without(ending | (last == GAP))
+        return contenders if self._beams == 1 else self._picked(contenders, beams)
 
     def cut_off(self, beams: Beams, stopped: np.ndarray) -> None:
-        for sentence, beam in np.argwhere(stopped):
-            hypothesis = beams.hypothesis(sentence, beam, truncated=True)
-            self._cut_off[sentence][self._decode(hypothesis.tokens)].append(hypothesis)
+        for sentence, beam in np.argwhere(stopped).tolist():
+            self._pools[sentence].add(beams.hypothesis(sentence, beam, truncated=True), is_greedy=not beam)
 
     def hypotheses(self) -> list[list[Hypothesis]]:
-        """Distinct texts: the best, then the last beam's, then those that it dropped or cut off."""
-        lists = []
-        for sentence, (source_length,) in enumerate(self._source_lengths):
-            finished = _ranked(self._finished[sentence], source_length)
-            kept = {*self._texts[sentence, self._waiting[sentence]], *list(finished)[:1]}
-            cut_off = _ranked(self._cut_off[sentence], source_length)
-            texts = dict.fromkeys([*sorted(finished, key=kept.__contains__, reverse=True), *cut_off])
-            lists.append([finished.get(text) or cut_off[text] for text in texts])
-        return lists
+        return [pool.chosen_first(self._n, self._dial) for pool in self._pools]
+
+    def _with_shared_trails(self, beams: Beams) -> Beams:
+        """No beam counts as further from the store than greedy search's.
+
+        One that strayed would close the gate, and outscore the others on the model's unmixed confidence.
+        """
+        self._greedy_trails = np.where(beams.alive[:, :1, None], beams.trails[:, :1], self._greedy_trails)
+        (total, steps), (greedy_total, greedy_steps) = beams.trails.T[:2], self._greedy_trails.T[:2]
+        is_further = (total * greedy_steps > greedy_total * steps).T[..., None]
+        return replace(beams, trails=np.where(is_further, self._greedy_trails, beams.trails))
 
     def _contenders(self, beams: Beams, options: Options) -> tuple[np.ndarray, np.ndarray]:
         """Parents and columns: each beam's best option, the first beam's first, and the best of the rest."""
-        count = beams.alive.shape[1]
+        count = self._beams
         best = options.scores.argmax(2)
         parents = np.broadcast_to(np.arange(count), best.shape)
         if count == 1:
             return parents, best
-        means = (beams.scores[..., None] + options.scores) / (self._overlaps.fresh_tokens[..., None] + 1)
-        means[self._sentences, parents, best] = np.nan  # sorts after everything
-        rest = top_columns(
-            means.reshape(len(best), -1), min(_CONTENDERS_PER_BEAM - 1, means.shape[2] - 1) * count
+        means = (beams.scores[..., None] + options.scores) / (self._fresh_tokens[..., None] + 1)
+        np.put_along_axis(means, best[..., None], np.nan, 2)  # sorts after everything
+        more = min(_CONTENDERS_PER_BEAM - 1, means.shape[2] - 1) * count
+        more_parents, more_columns = np.divmod(
+            top_columns(means.reshape(len(best), -1), more), means.shape[2]
         )
-        more_parents, more_columns = np.divmod(rest, means.shape[2])
         return np.hstack([parents, more_parents]), np.hstack([best, more_columns])
 
-    def _useless(self, texts: np.ndarray, ending: np.ndarray) -> np.ndarray:
-        """The contenders that would end as an empty text, or as one already found. Greedy search's may."""
-        useless, seen = np.zeros_like(ending), set()
-        for sentence, contender in np.argwhere(ending).tolist():
-            text = texts[sentence, contender]
-            is_known = text in self._finished[sentence] or (sentence, text) in seen
-            useless[sentence, contender] = contender > 0 and (is_known or not text)
-            seen.add((sentence, text))
-        return useless
-
-    def _pick(self, contenders: Contenders, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A contender for each beam, and which of them are void because none was left."""
-        sentences = self._sentences[:, 0]
-        picks, void = np.zeros(self._waiting.shape, np.int64), np.zeros(self._waiting.shape, bool)
-        total_distance, least_distance = np.zeros_like(means), np.ones_like(means)
-        for slot in range(picks.shape[1]):
-            if slot:
-                cost = self._crowding(total_distance / slot, least_distance) if slot >= _UNSPREAD_PICKS else 0
-                picks[:, slot] = (means - cost).argmax(1)
-            void[:, slot] = np.isneginf(means[sentences, picks[:, slot]])
-            means[sentences, picks[:, slot]] = -np.inf
-            distance = contenders.pick(picks[:, slot])
-            total_distance += distance
-            np.minimum(least_distance, distance, out=least_distance)
-        return picks, void
-
-    def _crowding(self, mean_distance: np.ndarray, least_distance: np.ndarray) -> np.ndarray:
-        """In nats per token. A spring holds the wanted distance in any domain, and near twins pay extra."""
-        wanted = _LEAST_DISTANCE + (1 - _LEAST_DISTANCE) * self._diversity
-        shortfall = (wanted - mean_distance).clip(min=0)
-        strength = min(2 * self._diversity, 1)
-        return strength * (_SPRING * shortfall**2 - _TWIN_COST * np.log(least_distance + 0.02))
+    def _picked(self, contenders: Beams, last: Beams) -> Beams:
+        picks = np.full(last.alive.shape, -1)
+        waiting = _waiting(last)
+        unspread = 2 + self._beams // 9  # greedy search's path, and a small plain beam
+        for sentence in np.flatnonzero(last.alive.any(1)).tolist():
+            source_length = self._source_lengths[sentence]
+            progress = 1 if waiting[sentence].any() else last.length / (_WIDENING * source_length)
+            width = math.ceil(_FIRST_WIDTH + (self._beams - _FIRST_WIDTH) * progress)
+            picked, fresh_tokens = _pick(
+                contenders.tokens[sentence],
+                contenders.scores[sentence],
+                source_length,
+                min(width, self._beams),
+                unspread,
+                *self._dial,
+            )
+            picks[sentence, : len(picked)], self._fresh_tokens[sentence, : len(picked)] = picked, fresh_tokens
+        beams = contenders.selected(picks)
+        return replace(beams, scores=np.where(picks < 0, -np.inf, beams.scores)).without(picks < 0)
 
 
-def _ranked(by_text: ByText, source_length: int) -> dict[str, Hypothesis]:
-    """Each text's best hypothesis, best first."""
-    pairs = [(text, hypothesis) for text, hypotheses in by_text.items() for hypothesis in hypotheses]
-    best: dict[str, Hypothesis] = {}
-    for text, hypothesis in sorted(pairs, key=lambda pair: -pair[1].mean_log_prob(source_length)):
-        best.setdefault(text, hypothesis)
-    return best
+def _waiting(beams: Beams) -> np.ndarray:
+    return np.isfinite(beams.scores) & ~beams.alive
+
+
+@kernel
+def _pick(
+    sequences: np.ndarray,
+    totals: np.ndarray,
+    source_length: int,
+    width: int,
+    unspread: int,
+    strength: float,
+    wanted: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `width` of one sentence's contenders, the first one first, and their fresh tokens."""
+    grams, sizes, fresh_tokens, marks = gram_sets(sequences)
+    means = totals.astype(np.float64)
+    for i, length in enumerate((sequences != GAP).sum(1)):
+        means[i] /= counted_length(fresh_tokens[i], length, source_length)
+    picks = np.zeros(width, np.int64)
+    total_distance = np.zeros(len(totals))
+    for slot in range(width):
+        if slot:
+            shortfall = np.maximum(wanted - total_distance / slot, 0)
+            cost = strength * _SPRING * shortfall**2 * (slot >= unspread)  # in nats per token
+            picks[slot] = (means - cost).argmax()
+            if means[picks[slot]] == -np.inf:
+                return picks[:slot], fresh_tokens[picks[:slot]]
+        means[picks[slot]] = -np.inf
+        # Of the shorter one's n-grams, so that rambling on gains no distance.
+        shared = shared_with(picks[slot], grams, sizes, marks)
+        total_distance += 1 - shared / np.minimum(sizes, sizes[picks[slot]])
+    return picks, fresh_tokens[picks]

@@ -12,11 +12,11 @@ from transformers import Cache, EncoderDecoderCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer
 
 from hf_knn_diverse.decoding.cache import SlotLayer, assign_slots
-from hf_knn_diverse.decoding.sources import source_for
+from hf_knn_diverse.decoding.sources import FoldedSource, PooledSource, Source
 from hf_knn_diverse.decoding.tree import Tree, TreeLayer
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.architectures import watch_keys
-from hf_knn_diverse.models.attention import POOLED, use_pooled_attention
+from hf_knn_diverse.models.architectures import architecture_of, watch_keys
+from hf_knn_diverse.models.attention import POOLED, can_pool, use_pooled_attention
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class Stepper:
     queries: Tensor
 
     def __init__(self, model: PreTrainedModel, prompts: Prompts, beams: int, key_layer: str | None) -> None:
-        use_pooled_attention(model)
         self._model = model
         self._prompts = prompts
         self._slots = len(prompts.ids) * beams
@@ -45,6 +44,9 @@ class Stepper:
         self.ids = prompts.ids
         self._mask = None if prompts.mask is None or prompts.mask.all() else prompts.mask
         self._cache: Any = None
+        self._tree = Tree(*self.ids.shape) if self._slots > 1 and can_pool(model) else None
+        if self._tree:
+            use_pooled_attention(model)
         # Before it took a `cache_length`, FSMT counted positions on the whole prefix.
         self._needs_prefix = model.config.model_type == "fsmt" and (
             "cache_length" not in inspect.signature(model.model.decoder.embed_positions.forward).parameters
@@ -54,11 +56,8 @@ class Stepper:
         with contextlib.ExitStack() as hooks:
             if self._key_layer:
                 hooks.enter_context(watch_keys(self._model, self._key_layer, self._keep_keys))
-            states, mask = self._prompts.encoder_states, self._prompts.encoder_mask
-            self._source = None if states is None else source_for(self._model, states, mask, hooks)
+            self._source = self._source_for(self._prompts, hooks)
             self._forward(self.ids.shape[1])
-            is_pooled = self._model.config._attn_implementation == POOLED
-            self._tree = Tree(*self.ids.shape) if is_pooled and self._slots > 1 else None
             self._layers[:] = map(self._in_place, self._layers)
             self._hooks = hooks.pop_all()
         return self
@@ -79,6 +78,7 @@ class Stepper:
         self.ids = torch.cat([self.ids, self._on_device(tokens)[:, None]], 1)
         if self._mask is not None:
             self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
+        del self.logits  # makes room for the next
         self._forward(1)
         return slots[prefix_of_beam]
 
@@ -100,6 +100,17 @@ class Stepper:
     def _layers(self) -> list[Any]:
         cache = self._cache
         return (cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache).layers
+
+    def _source_for(self, prompts: Prompts, hooks: contextlib.ExitStack) -> Source | None:
+        model, states, mask = self._model, prompts.encoder_states, prompts.encoder_mask
+        if states is None:
+            return None
+        if self._tree:
+            return PooledSource(states, mask)
+        architecture = architecture_of(model)
+        if architecture and model.config._attn_implementation in ("eager", "sdpa", POOLED):
+            return FoldedSource(model, architecture, states, mask, hooks)
+        return Source(states, mask)
 
     def _in_place(self, layer: Any) -> Any:
         if type(layer) is not DynamicLayer or not layer.is_initialized:

@@ -39,10 +39,15 @@ class Pooled:
         return self.nodes.size * self.pool[0].size
 
 
+def can_pool(model: PreTrainedModel) -> bool:
+    is_known = architecture_of(model) is not None and model.config._attn_implementation in ("sdpa", POOLED)
+    is_on_cpu = model.device.type == "cpu" and not hasattr(model, "hf_device_map")
+    return is_known and is_on_cpu and model.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
 def use_pooled_attention(twin: PreTrainedModel) -> None:
-    """Where it can. The twin gets configurations of its own."""
-    is_plain = twin.config._attn_implementation == "sdpa"
-    if not (is_plain and architecture_of(twin) and twin.device.type == "cpu" and twin.dtype == torch.float32):
+    """The twin gets configurations of its own. Plain tensors still go to torch's attention."""
+    if twin.config._attn_implementation == POOLED:
         return
     copies: dict[int, Any] = {}
     for module in twin.modules():
@@ -86,6 +91,7 @@ def _attend(
     bias: np.ndarray,
     output: np.ndarray,
 ) -> None:
+    """`mask` is (rows or 1, 1, positions) and `bias` (1, heads, positions). Either may be empty."""
     rows, heads, _, width = queries.shape
     positions = nodes.shape[1]
     key_head = (np.arange(heads) // (heads // keys.shape[1])).astype(np.uint64)

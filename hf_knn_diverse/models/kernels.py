@@ -20,9 +20,9 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 @kernel
-def exp_below_one(x: float) -> float:
+def exp_below_one(x: np.float32) -> np.float32:
     """exp(x) for x <= 0, to float32's precision. A loop over it vectorises, as one over libm's does not."""
-    y = max(x, _LOWEST_EXPONENT)
+    y = x if x > _LOWEST_EXPONENT else _LOWEST_EXPONENT
     twos = np.rint(y * np.float32(1.442695041))
     rest = np.float32(np.float64(y) - np.float64(twos) * 0.6931471805599453)
     series = np.float32(1)

@@ -1,6 +1,7 @@
 """Linear layers for inference on x86 CPUs, with weights laid out once for oneDNN."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from hf_knn_diverse.models.kernels import kernel
 from hf_knn_diverse.settings import Precision
 
 _TYPICAL_ROWS = 256
+_BLOCK_COLUMNS = 4_096
+_ROW_STEP = 8
 _NO_ACTIVATION: tuple = ("none", [], "")
 
 
@@ -31,17 +34,32 @@ class PackedLinear(nn.Module):
         super().__init__()
         self.weight = weight.detach()
         self.bias = None if bias is None else bias.detach()
+        self._packed = functools.cache(self._pack_blocks)  # copies of this layer share it
 
     @staticmethod
     def runs_here() -> bool:
         return True
 
-    @functools.cached_property
-    def packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.contiguous(), _TYPICAL_ROWS)
-
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(inputs, self.packed, self.bias, *_NO_ACTIVATION)
+        blocks = self._packed()
+        if len(blocks) == 1:
+            return self._multiply(inputs, *blocks[0])
+        # numpy asks for huge pages. With torch's, faults on a step's logits take longer than the product.
+        outputs = torch.from_numpy(np.empty((*inputs.shape[:-1], len(self.weight)), np.float32))
+        for columns, block in zip(outputs.split(_BLOCK_COLUMNS, -1), blocks, strict=True):
+            columns.copy_(self._multiply(inputs, *block))
+        return outputs
+
+    def _pack_blocks(self) -> list[tuple[Any, Tensor | None]]:
+        weights = self.weight.split(_BLOCK_COLUMNS)
+        biases = [None] * len(weights) if self.bias is None else self.bias.split(_BLOCK_COLUMNS)
+        return [(self._pack(weight.contiguous()), bias) for weight, bias in zip(weights, biases, strict=True)]
+
+    def _pack(self, weight: Tensor) -> Any:
+        return torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+
+    def _multiply(self, inputs: Tensor, packed: Any, bias: Tensor | None) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise.default(inputs, packed, bias, *_NO_ACTIVATION)
 
 
 class BFloat16Linear(PackedLinear):
@@ -51,59 +69,58 @@ class BFloat16Linear(PackedLinear):
     def runs_here() -> bool:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
-    @functools.cached_property
-    def packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self.weight.bfloat16().contiguous(), _TYPICAL_ROWS)
+    def _pack(self, weight: Tensor) -> Any:
+        return super()._pack(weight.bfloat16())
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs = torch.ops.mkldnn._linear_pointwise.default(
-            inputs.bfloat16(), self.packed, None, *_NO_ACTIVATION
-        )
-        return outputs.float() if self.bias is None else outputs + self.bias
+    def _multiply(self, inputs: Tensor, packed: Any, bias: Tensor | None) -> Tensor:
+        outputs = super()._multiply(inputs.bfloat16(), packed, None)
+        return outputs.float() if bias is None else outputs + bias
 
 
 class Int8Linear(PackedLinear):
     """Multiplies in int8, with a scale for each output channel and, as T5 needs, each input row."""
 
-    @functools.cached_property
-    def scales(self) -> Tensor:
+    def _pack(self, weight: Tensor) -> Any:
         # Without VNNI, the CPU adds pairs of products in 16 bits, which full-range weights would overflow.
         levels = 127 if torch.cpu._is_vnni_supported() else 63
-        return self.weight.abs().amax(1).clamp(min=1e-12) / levels
+        scales = weight.abs().amax(1).clamp(min=1e-12) / levels
+        quantized = (weight / scales[:, None]).round().to(torch.int8)
+        packed = torch.ops.onednn.qlinear_prepack(quantized, [_TYPICAL_ROWS, quantized.shape[1]])
+        return packed, scales, torch.zeros(len(scales), dtype=torch.long)
 
-    @functools.cached_property
-    def zero_points(self) -> Tensor:
-        return torch.zeros(len(self.weight), dtype=torch.long)
-
-    @functools.cached_property
-    def packed(self) -> Tensor:
-        quantized = (self.weight / self.scales[:, None]).round().to(torch.int8).contiguous()
-        return torch.ops.onednn.qlinear_prepack(quantized, [_TYPICAL_ROWS, quantized.shape[1]])
-
-    def forward(self, inputs: Tensor) -> Tensor:
+    def _multiply(self, inputs: Tensor, packed: Any, bias: Tensor | None) -> Tensor:
         rows = np.ascontiguousarray(inputs.detach().numpy()).reshape(-1, inputs.shape[-1])
-        quantized, row_scales = map(torch.from_numpy, _quantize(rows))
-        weights = (self.packed, self.scales, self.zero_points)
+        quantized, row_scales = _quantize(rows)
         outputs = torch.ops.onednn.qlinear_pointwise.default(
-            quantized, 1.0, 128, *weights, None, 1.0, 0, torch.float32, *_NO_ACTIVATION
-        ).mul_(row_scales)
-        return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
+            torch.from_numpy(quantized), 1.0, 128, *packed, None, 1.0, 0, torch.float32, *_NO_ACTIVATION
+        ).numpy()[: len(rows)]
+        _scale(outputs, row_scales)
+        result = torch.from_numpy(outputs.reshape(*inputs.shape[:-1], -1))
+        return result if bias is None else result.add_(bias)
 
 
 @kernel
 def _quantize(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Bytes around 128, and each row's scale."""
-    quantized, scales = np.empty(rows.shape, np.uint8), np.empty((len(rows), 1), np.float32)
+    """Bytes around 128, and each row's scale. Spare rows follow, since oneDNN compiles for each shape."""
+    padded = len(rows) if len(rows) < _ROW_STEP else -(-len(rows) // _ROW_STEP) * _ROW_STEP
+    quantized, scales = np.empty((padded, rows.shape[1]), np.uint8), np.empty(len(rows), np.float32)
     bits = rows.view(np.int32)  # without the sign, they sort like the sizes, and a loop over them vectorises
     for row in range(len(rows)):
         largest = np.int32(0)
         for i in range(rows.shape[1]):
             largest = max(largest, np.int32(bits[row, i] & 0x7FFFFFFF))
-        scales[row, 0] = max(np.int32(largest).view(np.float32), 1e-12) / 127
-        inverse = np.float32(1) / scales[row, 0]
+        scales[row] = max(float(np.int32(largest).view(np.float32)), 1e-12) / 127
+        inverse = np.float32(1) / scales[row]
         for i in range(rows.shape[1]):
             quantized[row, i] = np.int32(rows[row, i] * inverse + np.float32(128.5))
     return quantized, scales
+
+
+@kernel
+def _scale(rows: np.ndarray, scales: np.ndarray) -> None:
+    for row, scale in enumerate(scales):
+        for i in range(rows.shape[1]):
+            rows[row, i] *= scale
 
 
 LINEAR_LAYERS: dict[str, type[PackedLinear]] = {

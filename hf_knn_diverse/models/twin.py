@@ -20,16 +20,26 @@ def twin_of(model: PreTrainedModel, pack: bool = True, precision: str | None = N
     if precision not in (None, *Precision):
         raise UserError(f"precision must be one of {', '.join(Precision)}, not {precision!r}.")
     precision = precision or (Precision.FLOAT32 if model.dtype == torch.float32 else None)
-    if any("forward" in vars(module) for module in model.modules()):
-        # A patched `forward`, as `device_map` leaves it, is bound to its module: only a deep copy rebinds it.
-        tensors = [*model.parameters(), *model.buffers()]
-        model = copy.deepcopy(model, {id(tensor): tensor for tensor in tensors})
-        return _cast(model.eval(), precision)
+    if _is_patched(model):
+        return _cast(copy_of(model), precision)
     linear = LINEAR_LAYERS[precision] if precision else None
     too_large = linear is PackedLinear and model.num_parameters() > _MOST_PARAMETERS_TO_PACK
     if pack and linear and not too_large and can_pack(next(model.parameters())) and linear.runs_here():
         return _copy(model, linear)
     return _cast(_copy(model, None), precision)
+
+
+def copy_of(model: PreTrainedModel) -> PreTrainedModel:
+    """Modules and hooks of its own, around the same weights."""
+    if not _is_patched(model):
+        return _copy(model, None)
+    # A patched `forward`, as `device_map` leaves it, is bound to its module: only a deep copy rebinds it.
+    tensors = [*model.parameters(), *model.buffers()]
+    return copy.deepcopy(model, {id(tensor): tensor for tensor in tensors}).eval()
+
+
+def _is_patched(model: PreTrainedModel) -> bool:
+    return any("forward" in vars(module) for module in model.modules())
 
 
 def _cast(twin: PreTrainedModel, precision: str | None) -> PreTrainedModel:

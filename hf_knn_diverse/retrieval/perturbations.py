@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.retrieval.lookup import Lookup
+from hf_knn_diverse.settings import check_range
 
 
 class Perturbation(Protocol):
@@ -64,6 +64,9 @@ class RandomizedKNN:
         return pool.gather(lots.topk(lookup.k, sorted=False).indices.sort().values)
 
 
+BUILT_IN = (StaticNoise, AdaptiveNoise, RandomizedKNN)
+
+
 def _search_with_noise(lookup: Lookup, mean: float | Tensor, std: float | Tensor) -> Neighbors:
     queries = lookup.queries
     direction = normalize(lookup.normal(queries.shape[1]), dim=1)
@@ -72,5 +75,4 @@ def _search_with_noise(lookup: Lookup, mean: float | Tensor, std: float | Tensor
 
 def _check_at_least(least: float, **settings: float) -> None:
     for name, value in settings.items():
-        if not least <= value < math.inf:
-            raise UserError(f"The perturbation's {name} must be {least} or more, not {value}.")
+        check_range(f"The perturbation's {name}", float(value), least)

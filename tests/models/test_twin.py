@@ -3,7 +3,7 @@ import torch
 import transformers as hf
 
 from hf_knn_diverse import Datastore, UserError
-from hf_knn_diverse.models.linear import can_pack
+from hf_knn_diverse.models.linear import LINEAR_LAYERS, can_pack
 from hf_knn_diverse.models.loading import fingerprint
 from hf_knn_diverse.models.twin import twin_of
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
@@ -24,6 +24,18 @@ def test_a_twin_computes_what_its_model_does_and_leaves_it_alone(precision, erro
     logits = twin_of(model, pack, precision)(IDS).logits.float()
     assert (logits - expected).norm() / expected.norm() < error
     assert torch.equal(model(IDS).logits, expected)
+
+
+@pytest.mark.parametrize(("precision", "error"), [("float32", 1e-5), ("bfloat16", 0.01), ("int8", 0.03)])
+@pytest.mark.parametrize("shape", [(1, 64), (3, 7, 64)])
+@torch.no_grad()
+def test_a_layer_as_wide_as_a_vocabulary_is_right_in_every_row(precision, error, shape):
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(64, 9_001), torch.randn(shape) * 10 ** (4 * torch.rand(*shape[:-1], 1))
+    if not can_pack(layer.weight) or not LINEAR_LAYERS[precision].runs_here():
+        pytest.skip("not on this CPU")
+    difference = LINEAR_LAYERS[precision](layer.weight, layer.bias)(inputs) - layer(inputs)
+    assert (difference.norm(dim=-1) < error * layer(inputs).norm(dim=-1)).all()
 
 
 def test_a_fingerprint_survives_a_cast_and_not_a_little_training():
