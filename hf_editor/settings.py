@@ -20,7 +20,6 @@ MIN_SHARE = 0.2  # of a source token's sentences that hold its entry; ours
 MIN_SIMILARITY = 0.3  # of a memory's match
 HEAD_WIDTH = 64
 BATCH_SIZE = 64
-BATCHES_PER_WINDOW = 16  # input is sorted by length within a window
 TEACHER_BEAMS = 4
 TEACHER_BATCH_SIZE = 32
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Self, get_args
 
 import numpy as np
@@ -15,10 +14,10 @@ from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
 from hf_editor.modeling_editor import EditorForConditionalGeneration
 from hf_editor.segments import Segment
-from hf_editor.settings import BATCH_SIZE, BATCHES_PER_WINDOW, DraftKind
+from hf_editor.settings import BATCH_SIZE, DraftKind
 from hf_editor.token_rows import TokenRows
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.batching import batches_by_length
+from hf_knn_diverse.models.batching import batches_by_length, windows
 from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.models.twin import twin_of
 
@@ -89,9 +88,8 @@ class EditorTranslator:
     def stream(self, segments: Iterable[str | Segment]) -> Iterator[Result]:
         """One result for each segment, in order, reading only a little ahead."""
         remaining = (Segment(each) if isinstance(each, str) else each for each in segments)
-        window_size = self.batch_size * BATCHES_PER_WINDOW if self.batch_size > 1 else 1
         done = 0
-        while window := list(islice(remaining, window_size)):
+        for window in windows(remaining, self.batch_size):
             results = [Result(segment.source) for segment in window]  # a blank source stays blank
             prepared = self.prepare(window)
             lengths = self.token_counts(prepared, first=done + 1).tolist()

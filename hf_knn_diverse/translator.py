@@ -16,6 +16,7 @@ from hf_knn_diverse.decoding.beams import Hypothesis
 from hf_knn_diverse.decoding.sentence import Sentence, prepare
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics import mbr_chrf
+from hf_knn_diverse.models import batching
 from hf_knn_diverse.models.architectures import position_limit
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.loading import load_model
@@ -25,7 +26,6 @@ from hf_knn_diverse.presets import expand
 from hf_knn_diverse.settings import Search, Settings
 
 Window = list[tuple[int, str]]  # sources with their line numbers
-_BATCHES_PER_WINDOW = 16
 
 
 class DiverseTranslator:
@@ -102,11 +102,7 @@ class DiverseTranslator:
         return self.store
 
     def windows(self, sources: Iterable[str], settings: Settings) -> Iterator[Window]:
-        """Runs of sources that are sorted by length together. Batches of one need no sorting."""
-        batch_size = self.searcher.most_sentences(settings)
-        size = 1 if batch_size == 1 else _BATCHES_PER_WINDOW * batch_size
-        numbered = enumerate(sources, 1)
-        return iter(lambda: list(itertools.islice(numbered, size)), [])
+        return batching.windows(enumerate(sources, 1), self.searcher.most_sentences(settings))
 
     def translate_window(self, window: Window, settings: Settings) -> list[Translation]:
         for number, source in window:

@@ -10,7 +10,7 @@ import torch
 from tqdm.auto import tqdm
 from transformers import PreTrainedModel
 
-from hf_editor.settings import BATCHES_PER_WINDOW, TEACHER_BATCH_SIZE, TEACHER_BEAMS
+from hf_editor.settings import TEACHER_BATCH_SIZE, TEACHER_BEAMS
 from hf_editor.training.checkpoints import fingerprint
 from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs, open_output
 from hf_knn_diverse.errors import UserError
@@ -18,6 +18,7 @@ from hf_knn_diverse.models import loading
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.models.batching import windows
 from hf_knn_diverse.models.twin import twin_of
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def distill(
         saved.truncate(sum(map(len, lines)))  # a kill may have cut the last line
         targets: list[str | None] = [json.loads(line) for line in lines]
         with tqdm(initial=len(targets), total=len(pairs), unit="pair", disable=None) as bar:
-            while window := pairs[len(targets) : len(targets) + batch_size * BATCHES_PER_WINDOW]:
+            for window in windows(pairs[len(targets) :], batch_size):
                 new = _translate(model, codec, window, beams, batch_size)
                 saved.writelines(json.dumps(target).encode() + b"\n" for target in new)
                 saved.flush()

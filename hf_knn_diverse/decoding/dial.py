@@ -6,7 +6,7 @@ import numpy as np
 
 _LEVELS = (0, 0.5, 1)
 _STRENGTHS = (0, 1, 1)
-_DISTANCES = (0.36, 0.54, 0.9)  # the first is about that of plain beam search
+_DISTANCES = (0.36, 0.58, 0.9)  # the first is about that of plain beam search
 
 
 class Dial(NamedTuple):

@@ -1,6 +1,17 @@
 """Grouping sequences so that little of a batch is padding."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
+
+Item = TypeVar("Item")
+BATCHES_PER_WINDOW = 16
+
+
+def windows(items: Iterable[Item], batch_size: int) -> Iterator[list[Item]]:
+    """Runs of a stream that are sorted by length together. Batches of one need no sorting."""
+    remaining, size = iter(items), 1 if batch_size == 1 else BATCHES_PER_WINDOW * batch_size
+    return iter(lambda: list(itertools.islice(remaining, size)), [])
 
 
 def batches_by_length(

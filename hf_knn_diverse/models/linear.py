@@ -11,7 +11,7 @@ from hf_knn_diverse.models.kernels import kernel
 from hf_knn_diverse.settings import Precision
 
 _TYPICAL_ROWS = 256
-_BLOCK_COLUMNS = 4_096
+_BLOCK_COLUMNS = 8_192
 _ROW_STEP = 8
 _NO_ACTIVATION: tuple = ("none", [], "")
 

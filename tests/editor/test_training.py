@@ -208,7 +208,7 @@ def test_distillation_resumes_and_keeps_the_targets_that_the_teacher_cannot_repl
 ):
     corpus = [(source, "old") for source, _ in pairs[40:80]] + [("cat " * 600 + "cat", "old")]
     output = tmp_path / "distilled.jsonl"
-    monkeypatch.setattr(distillation, "BATCHES_PER_WINDOW", 2)
+    monkeypatch.setattr("hf_knn_diverse.models.batching.BATCHES_PER_WINDOW", 2)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         after_calls(patch, distillation, "_translate", 1, kill)
         distill(corpus, str(baseline), output, "en", "eo", beams=1, batch_size=8)
