@@ -15,10 +15,9 @@ from hf_editor.training.checkpoints import fingerprint
 from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs, open_output
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models import loading
-from hf_knn_diverse.models.batching import batches_by_length
+from hf_knn_diverse.models.batching import batches_by_length, windows
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.task import Task
-from hf_knn_diverse.models.batching import windows
 from hf_knn_diverse.models.twin import twin_of
 
 logger = logging.getLogger(__name__)

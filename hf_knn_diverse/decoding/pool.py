@@ -48,7 +48,7 @@ class Pool:
         # Totals, with the search's penalties. Being shorter than the best earns nothing.
         merits = np.array([each.score * max(len(each.tokens), len(ranked[0].tokens)) for each in finished])
         distances = distances_between([hypothesis.tokens for hypothesis in finished])
-        kept = thin_out(merits, distances, n, *dial)
+        kept = thin_out(merits, distances, n, dial.strength, dial.distance)
         return [ranked[i] for i in dict.fromkeys([*kept, *range(len(ranked))])]
 
 

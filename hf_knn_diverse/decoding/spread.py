@@ -19,7 +19,7 @@ from hf_knn_diverse.models.kernels import kernel
 
 _MOST_OPTIONS = 16
 _CONTENDERS_PER_BEAM = 4
-_FIRST_WIDTH = 6
+_LEAST_WIDTH = 6
 _WIDENING = 1.2  # source lengths, until the beam is full
 _SPRING = 12.0
 
@@ -98,18 +98,20 @@ class SpreadSearch:
     def _picked(self, contenders: Beams, last: Beams) -> Beams:
         picks = np.full(last.alive.shape, -1)
         waiting = _waiting(last)
-        unspread = 2 + self._beams // 9  # greedy search's path, and a small plain beam
+        unspread = 2 + int(self._dial.plain_share * self._beams)  # from greedy search's path on
+        first_width = max(round(self._dial.first_share * self._beams), _LEAST_WIDTH)
         for sentence in np.flatnonzero(last.alive.any(1)).tolist():
             source_length = self._source_lengths[sentence]
             progress = 1 if waiting[sentence].any() else last.length / (_WIDENING * source_length)
-            width = math.ceil(_FIRST_WIDTH + (self._beams - _FIRST_WIDTH) * progress)
+            width = math.ceil(first_width + (self._beams - first_width) * progress)
             picked, fresh_tokens = _pick(
                 contenders.tokens[sentence],
                 contenders.scores[sentence],
                 source_length,
                 min(width, self._beams),
                 unspread,
-                *self._dial,
+                self._dial.strength,
+                self._dial.distance,
             )
             picks[sentence, : len(picked)], self._fresh_tokens[sentence, : len(picked)] = picked, fresh_tokens
         beams = contenders.selected(picks)

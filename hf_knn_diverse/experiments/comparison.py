@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def _run(
     """The file of a system's candidates, named after everything that they depend on, and its running time."""
     settings = translator.settings(n=n, **system.options)
     inputs = repr((settings, translator.precision, translator.require_store().manifest.shards, sources))
-    inputs += repr(translator.require_store().calibration)
+    inputs += repr((translator.require_store().calibration, version("hf-knn-diverse")))
     path = folder / f"candidates-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.jsonl"
     timing = path.with_suffix(".seconds")
     if not timing.exists():

@@ -15,7 +15,7 @@ def at_level(kind: str, level: float, store: Datastore) -> dict[str, Any]:
     length = math.sqrt(store.calibration.scale)
     sizes = {
         "static": (level * length, level * length / 20),
-        "adaptive": (level / 4, level / 10),
+        "adaptive": (5 * level / length, 2 * level / length),  # it multiplies squared distances
         "randomized": (1 + 4 * level,),
     }
     if kind == DIAL:
