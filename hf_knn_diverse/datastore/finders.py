@@ -1,5 +1,6 @@
 """Three ways to find nearest keys. Each reports exact squared distances to the stored keys."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -78,20 +79,21 @@ class IndexFinder:
         self.ivf = indexing.ivf_of(self.index)
         self.automatic = contents.manifest.index.automatic
         self.read_keys = contents.read_keys
+        self._probing = threading.Lock()  # the number of probes is the index's, and not a search's
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        import faiss
-
         rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
-        probes = None
-        if self.ivf:  # per call, since threads share the index
-            probes = faiss.SearchParametersIVF()
-            probes.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
         blocks = _slices(len(rows), _QUERIES_PER_SEARCH)
-        ids = np.concatenate([self.index.search(rows[block], k, params=probes)[1] for block in blocks])
+        ids = np.concatenate([self._candidates(rows[block], k) for block in blocks])
         blocks = _slices(len(rows), _KEYS_PER_RERANK // k + 1)
         distances = np.concatenate([self._distances(rows[block], ids[block]) for block in blocks])
         return torch.from_numpy(distances), torch.from_numpy(ids)
+
+    def _candidates(self, queries: np.ndarray, k: int) -> np.ndarray:
+        with self._probing:
+            if self.ivf:
+                self.ivf.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
+            return self.index.search(queries, k)[1]
 
     def _distances(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
         import faiss

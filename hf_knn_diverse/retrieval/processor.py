@@ -89,5 +89,7 @@ class KNNLogitsProcessor(LogitsProcessor):
 
     def _draws(self, input_ids: Tensor) -> Draws:
         """`generate` never says when a call begins, so the draws follow from the seed and the prefixes."""
+        if not self.retriever.settings.perturbation:
+            return Draws([], [])
         prefixes = zlib.crc32(input_ids.cpu().numpy().tobytes())
         return Draws(sentence_generators(self.seed, [[prefixes]]), [len(input_ids)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from hf_knn_diverse.datastore import Datastore
@@ -39,6 +40,7 @@ class Retriever:
     def applies_at(self, decoder_length: int) -> bool:
         return self.settings.weight != 0 and decoder_length >= self.store.calibration.start_length
 
+    @torch.inference_mode()
     def __call__(
         self, queries: Tensor, log_probs: Tensor, rows: Tensor, trails: Tensor, draws: Draws
     ) -> Retrieved:
