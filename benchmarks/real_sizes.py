@@ -80,10 +80,17 @@ def run(architecture, arguments, folder):
     sources = sentences(arguments.sentences)
     fixed = {"max_new_tokens": LENGTH, "min_new_tokens": LENGTH, "num_beams": 20, "num_return_sequences": 20}
 
+    lengths = []  # the translator has no least length, so this shows that it did the same work
+
     def translate(precision):
         translator = DiverseTranslator(model, tokenizer, store, precision=precision)
         translator(sources[:1], n=2, max_new_tokens=2)
-        return lambda: translator(sources, n=20, max_new_tokens=LENGTH)
+
+        def lists():
+            results = translator(sources, n=20, max_new_tokens=LENGTH)
+            lengths[:] = [len(text.split()) for each in results for text in each.texts]
+
+        return lists
 
     with KNNLogitsProcessor(model, store) as knn:
         groups = {
@@ -105,6 +112,7 @@ def run(architecture, arguments, folder):
         }
         title = f"{architecture}, {store.key_count:,} keys, {len(sources)} sentences of {LENGTH} tokens"
         race(title, [len(sources)] * len(systems), systems, arguments.repeats)
+    print(f"The translator's candidates have {sum(lengths) / len(lengths):.1f} tokens on average")
 
 
 def main(argv=None):
