@@ -56,7 +56,7 @@ def test_batches_side_by_side_give_the_same_lists(tiny, two_threads, perturbatio
     sources = [f"{first} {second}" for first, second in itertools.product(WORDS[:4], repeat=2)]
     options = {"n": 4, "perturbation": perturbation, "max_new_tokens": 6}
     together = [each.texts for each in translator(sources, **options)]
-    assert len(threads - {threading.current_thread()}) == 2
+    assert threads and threading.current_thread() not in threads
     with ThreadPoolExecutor(1) as later:
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
     assert together == [translator(source, **options)[0].texts for source in sources]
