@@ -60,11 +60,12 @@ class BatchSearch:
 
         def work(batch: list[int]) -> dict[int, list[Hypothesis]]:
             with self._twin() as twin:
-                return dict(
-                    zip(batch, self._search(twin, [sentences[i] for i in batch], settings), strict=True)
-                )
+                lists = self._search(twin, [sentences[i] for i in batch], settings)
+            return dict(zip(batch, lists, strict=True))
 
-        found = ChainMap(*(side_by_side(work, batches) if workers > 1 else map(work, batches)))
+        found = ChainMap(
+            *(side_by_side(work, batches) if min(workers, len(batches)) > 1 else map(work, batches))
+        )
         return [found[i] for i in sizes]
 
     def most_sentences(self, settings: Settings) -> int:

@@ -17,6 +17,7 @@ from hf_knn_diverse.models.stand_ins import NUMBERED
 
 OPENERS = "%{<[$"
 _POSITIONAL = re.compile(r"%(?![%m({])(?!\d+(\$|$))")  # printf fills these in order
+_UNFINISHED = re.compile(r"%(?!-)[-+#\d.*$]+")  # may yet become a placeholder; "50%-Anteil" must pass
 _LATE_COST = 3.0  # nats, for adding an owed placeholder where the model wanted to end
 _EARLY_END_COST = 20.0  # nats, on all options of a beam that wants to end in debt, so that others replace it
 _LIKELY = np.log(0.3)
@@ -76,7 +77,7 @@ class Debt:
             return replace(self, partial=text)
         if text[0] not in self.literal or PLACEHOLDER.match(text) or NUMBERED.match(text):
             return None
-        if NUMBERED.match(text + "]"):
+        if NUMBERED.match(text + "]") or _UNFINISHED.fullmatch(text):
             return replace(self, partial=text)
         return replace(self, partial="").after(character) if self.partial else replace(self, partial=text)
 

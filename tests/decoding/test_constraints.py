@@ -37,6 +37,10 @@ def accepts(source, text, owed=None):
         ("no file", "keine %s", False),
         ("5 percent", "5 % mehr", True),
         ("5 percent", "5 %s", False),
+        ("5 percent", "5 %02d", False),
+        ("5 percent", "5 %.2f", False),
+        ("5 percent of %s", "5 %. Von %s", True),
+        ("5 percent", "der 5%-Anteil", True),
         ("a < b <i>", "a < b <i>", True),
     ],
 )
