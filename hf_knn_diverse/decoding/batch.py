@@ -2,9 +2,9 @@
 
 import contextlib
 import math
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -58,14 +58,12 @@ class BatchSearch:
             most_sentences = math.ceil(len(sentences) / (rounds * workers))
         batches = list(batches_by_length(sizes, most_tokens, most_sentences))[::-1]  # the slowest first
 
-        def work(batch: list[int]) -> dict[int, list[Hypothesis]]:
+        def work(batch: list[int]) -> list[list[Hypothesis]]:
             with self._twin() as twin:
-                lists = self._search(twin, [sentences[i] for i in batch], settings)
-            return dict(zip(batch, lists, strict=True))
+                return self._search(twin, [sentences[i] for i in batch], settings)
 
-        found = ChainMap(
-            *(side_by_side(work, batches) if min(workers, len(batches)) > 1 else map(work, batches))
-        )
+        lists = side_by_side(work, batches) if min(workers, len(batches)) > 1 else map(work, batches)
+        found = dict(zip(chain(*batches), chain(*lists), strict=True))
         return [found[i] for i in sizes]
 
     def most_sentences(self, settings: Settings) -> int:

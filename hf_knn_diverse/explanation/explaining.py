@@ -22,7 +22,8 @@ def explain(
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
         segment = segment_of(each, tokens_with_evidence(extractor, store, settings, each))
+        stored = store.targets_of(each.source)
         for candidate in segment["candidates"]:
-            candidate["stored"] = candidate["text"] in store.targets_of(each.source)
+            candidate["stored"] = candidate["text"] in stored
         segments.append(segment | {"without_store": alone.texts[0]})
     return Explanation(segments, task.source_lang, task.target_lang)

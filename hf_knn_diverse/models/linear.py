@@ -1,6 +1,5 @@
 """Linear layers for inference on x86 CPUs, with weights laid out once for oneDNN."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -34,14 +33,16 @@ class PackedLinear(nn.Module):
         super().__init__()
         self.weight = weight.detach()
         self.bias = None if bias is None else bias.detach()
-        self._packed = functools.cache(self._pack_blocks)  # copies of this layer share it
+        self._blocks: list[tuple[Any, Tensor | None]] = []  # copies of this layer share the list
 
     @staticmethod
     def runs_here() -> bool:
         return True
 
     def forward(self, inputs: Tensor) -> Tensor:
-        blocks = self._packed()
+        blocks = self._blocks
+        if not blocks:
+            blocks[:] = self._pack_blocks()
         if len(blocks) == 1:
             return self._multiply(inputs, *blocks[0])
         # numpy asks for huge pages. With torch's, faults on a step's logits take longer than the product.

@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 import torch
 import transformers as hf
@@ -5,7 +7,7 @@ import transformers as hf
 from hf_knn_diverse import Datastore, UserError
 from hf_knn_diverse.models.linear import LINEAR_LAYERS, can_pack
 from hf_knn_diverse.models.loading import fingerprint
-from hf_knn_diverse.models.twin import twin_of
+from hf_knn_diverse.models.twin import copy_of, twin_of
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
 
 IDS = torch.arange(10, 22).view(2, 6)
@@ -36,6 +38,19 @@ def test_a_layer_as_wide_as_a_vocabulary_is_right_in_every_row(precision, error,
         pytest.skip("not on this CPU")
     difference = LINEAR_LAYERS[precision](layer.weight, layer.bias)(inputs) - layer(inputs)
     assert (difference.norm(dim=-1) < error * layer(inputs).norm(dim=-1)).all()
+
+
+@torch.no_grad()
+def test_copies_share_packed_weights_which_go_with_the_last_of_them():
+    model = tiny_model("gpt2")
+    if not can_pack(model.lm_head.weight):
+        pytest.skip("not on this CPU")
+    twin = twin_of(model)
+    other = copy_of(twin)
+    other.lm_head(torch.ones(1, model.lm_head.in_features))
+    packed = weakref.ref(twin.lm_head._blocks[0][0])
+    del twin, other
+    assert packed() is None
 
 
 def test_a_fingerprint_survives_a_cast_and_not_a_little_training():
