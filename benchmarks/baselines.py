@@ -1,6 +1,7 @@
 """Text in, text out, through `generate` and through CTranslate2. Both get input sorted by length."""
 
 import functools
+import itertools
 
 import torch
 
@@ -27,28 +28,34 @@ def at_each(batch_sizes, make, *arguments, **options):
 
 
 @functools.cache
-def ctranslate2_engine(model_name, cache, compute_type):
+def ctranslate2_engine(model_name, cache, compute_type, side_by_side):
+    """Side by side, each thread has a batch of its own. That is faster, once there are several."""
     import ctranslate2
 
     folder = cache / "ctranslate2"
     if not folder.exists():
         ctranslate2.converters.TransformersConverter(model_name).convert(str(folder))
-    return ctranslate2.Translator(
-        str(folder), compute_type=compute_type, intra_threads=torch.get_num_threads()
+    threads = torch.get_num_threads()
+    workers = threads if side_by_side else 1
+    engine = ctranslate2.Translator(
+        str(folder), compute_type=compute_type, inter_threads=workers, intra_threads=threads // workers
     )
+    torch.set_num_threads(threads)  # the two share OpenMP, whose setting it has changed
+    return engine
 
 
 def ctranslate2(engine, tokenizer, prompts, batch_size, beams):
+    def start(batch):
+        options = {"beam_size": beams, "num_hypotheses": beams, "max_decoding_length": _limit(len(batch[0]))}
+        return engine.translate_batch(batch, **options, asynchronous=True)
+
     def run():
-        tokens = sorted(
-            (tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts)["input_ids"]), key=len
-        )
-        for start in range(0, len(tokens), batch_size):
-            batch = tokens[start : start + batch_size]
-            limit = _limit(len(batch[-1]))
-            for result in engine.translate_batch(
-                batch, beam_size=beams, num_hypotheses=beams, max_decoding_length=limit
-            ):
-                tokenizer.batch_decode([tokenizer.convert_tokens_to_ids(each) for each in result.hypotheses])
+        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts)["input_ids"]]
+        tokens.sort(key=len, reverse=True)
+        batches = [start(tokens[first : first + batch_size]) for first in range(0, len(tokens), batch_size)]
+        for job in itertools.chain(*batches):
+            tokenizer.batch_decode(
+                [tokenizer.convert_tokens_to_ids(each) for each in job.result().hypotheses]
+            )
 
     return run

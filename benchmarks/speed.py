@@ -27,28 +27,47 @@ class Suites:
         self.store = common.store(arguments, corpus)
         self.translator = common.translator(arguments, corpus)
         self.test = [source for source, _ in common.pairs(arguments, corpus, "test")]
-        self.translator(self.test[:2], n=2)  # opens the index and packs the weights
+        self.int8_translator = common.translator(arguments, corpus, "int8")
+        for translator in (self.translator, self.int8_translator):
+            translator(self.test[:2], n=2)  # opens the index and packs the weights
 
     def candidates(self):
         sources, prompts = self._input(self.arguments.sentences)
-        int8 = common.translator(self.arguments, self.corpus, "int8")
-        int8(sources[:2], n=2)
         with KNNLogitsProcessor(self.translator.model, self.store) as knn:
             groups = {"custom_generate": group_beam_search, "logits_processor": [knn], **TWENTY_GROUPS}
             systems = {
                 "Stock generate": baselines.at_each(
                     (6, 15), baselines.generate, *common.t5(), prompts, **TWENTY_BEAMS
                 ),
-                **self._ctranslate2(prompts, (6, 15), beams=20),
+                **self._ctranslate2(prompts, (6, 12), beams=20),
                 "group_beam_search, 20 groups": baselines.generate(*common.t5(), prompts, 16, **groups),
                 "Translator, 20 groups": lambda: self.translator(sources, n=20, search="groups"),
                 "Translator": lambda: self.translator(sources, n=20),
-                "Translator, int8": lambda: int8(sources, n=20),
+                "Translator, int8": lambda: self.int8_translator(sources, n=20),
             }
             self._race("20 candidates", sources, systems)
-        for name, translator in (("float32", self.translator), ("int8", int8)):
+        for name, translator in (("float32", self.translator), ("int8", self.int8_translator)):
             seconds = seconds_of_products(functools.partial(translator, sources, n=20), name)
             print(f"The matrix products alone, in {name}: {len(sources) / seconds:.1f} sentences/s")
+
+    def int8(self):
+        """Against CTranslate2 alone, which is quick enough for more sentences."""
+        if not self.arguments.ctranslate2:
+            return
+        sources, prompts = self._input(3 * self.arguments.sentences)
+
+        def engine(side_by_side, batch_sizes):
+            opened = baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, "int8", side_by_side)
+            return baselines.at_each(
+                batch_sizes, baselines.ctranslate2, opened, common.t5()[1], prompts, beams=20
+            )
+
+        systems = {
+            "CTranslate2, a batch for each thread": engine(True, (6, 12)),
+            "CTranslate2, one batch at a time": engine(False, (15,)),
+            "Translator": lambda: self.int8_translator(sources, n=20),
+        }
+        self._race("20 candidates in int8", sources, systems)
 
     def five(self):
         sources, prompts = self._input(self.arguments.sentences)
@@ -57,8 +76,9 @@ class Suites:
             "Stock generate": baselines.at_each(
                 (16, 48), baselines.generate, *common.t5(), prompts, **five_beams
             ),
-            **self._ctranslate2(prompts, (48,), beams=5),
+            **self._ctranslate2(prompts, (12, 25), beams=5),
             "Translator": lambda: self.translator(sources, n=5),
+            "Translator, int8": lambda: self.int8_translator(sources, n=5),
         }
         self._race("5 candidates", sources, systems)
 
@@ -68,6 +88,7 @@ class Suites:
             "Stock generate": baselines.generate(*common.t5(), prompts, 1, **TWENTY_BEAMS),
             **self._ctranslate2(prompts, (1,), beams=20),
             "Translator": lambda: [self.translator(source, n=20) for source in sources],
+            "Translator, int8": lambda: [self.int8_translator(source, n=20) for source in sources],
         }
         self._race("20 candidates, one sentence at a time", sources, systems)
 
@@ -75,8 +96,9 @@ class Suites:
         sources, prompts = self._input(1000)
         systems = {
             "Stock generate": baselines.at_each((32, 128), baselines.generate, *common.t5(), prompts),
-            **self._ctranslate2(prompts, (128,), beams=1),
+            **self._ctranslate2(prompts, (64, 128), beams=1),
             "Translator": lambda: self.translator(sources),
+            "Translator, int8": lambda: self.int8_translator(sources),
         }
         self._race("One candidate", sources, systems)
 
@@ -86,6 +108,7 @@ class Suites:
             "Stock generate": baselines.generate(*common.t5(), prompts, 1),
             **self._ctranslate2(prompts, (1,), beams=1),
             "Translator": lambda: [self.translator(source) for source in sources],
+            "Translator, int8": lambda: [self.int8_translator(source) for source in sources],
         }
         self._race("One candidate, one sentence at a time", sources, systems)
 
@@ -174,7 +197,8 @@ class Suites:
     def _ctranslate2(self, prompts, batch_sizes, beams):
         kinds = ("float32", "int8") if self.arguments.ctranslate2 else ()
         engines = {
-            kind: baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, kind) for kind in kinds
+            kind: baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, kind, max(batch_sizes) > 1)
+            for kind in kinds
         }
         return {
             f"CTranslate2, {kind}": baselines.at_each(

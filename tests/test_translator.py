@@ -49,10 +49,14 @@ def two_threads():
 
 
 @pytest.mark.parametrize("perturbation", ["none", "randomized:3"])
-def test_batches_side_by_side_give_the_same_lists(tiny, two_threads, perturbation):
-    it, threads = tiny(), set()
-    with it.model.lm_head.register_forward_hook(lambda *_: threads.add(threading.current_thread())):
-        translator = DiverseTranslator(it.model, it.tokenizer, it.store)
+@pytest.mark.parametrize("architecture", ["t5", "llama"])  # one is fused
+def test_batches_side_by_side_give_the_same_lists(tiny, two_threads, architecture, perturbation, monkeypatch):
+    it, threads = tiny(architecture), set()
+    translator = DiverseTranslator(it.model, it.tokenizer, it.store)
+    search = it.store.search
+    monkeypatch.setattr(
+        it.store, "search", lambda *query: threads.add(threading.current_thread()) or search(*query)
+    )
     sources = [f"{first} {second}" for first, second in itertools.product(WORDS[:4], repeat=2)]
     options = {"n": 4, "perturbation": perturbation, "max_new_tokens": 6}
     together = [each.texts for each in translator(sources, **options)]
@@ -213,3 +217,9 @@ def test_a_preset_gives_the_papers_settings(translator):
 def test_a_bad_option_is_named(translator, options):
     with pytest.raises(UserError, match=next(iter(options))):
         translator("a dog", **options)
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_a_short_list_stays_whole_when_it_runs_far_past_its_source(translator, n):
+    (result,) = translator("cat", n=n, weight=0, max_new_tokens=30)
+    assert len(set(result.texts)) == n

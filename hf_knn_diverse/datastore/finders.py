@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.distances import distances_to
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.linear import PackedLinear, can_pack
 from hf_knn_diverse.models.ranking import largest
@@ -21,7 +21,6 @@ Finder = Callable[[Tensor, int], tuple[Tensor, Tensor]]
 _SCORES_PER_BLOCK = {"cpu": 2**21, "cuda": 2**28}
 _KEYS_PER_BLOCK = 2**18
 _QUERIES_PER_SEARCH = 64  # beyond this, FAISS's look-up tables outgrow the cache
-_KEYS_PER_RERANK = 1_024
 _MIN_CANDIDATES = 32
 _SPARE_CANDIDATES = 4  # for neighbours that rounding ranks just too low
 _GPU_PROBES = 32
@@ -78,32 +77,20 @@ class IndexFinder:
         self.index = indexing.open_index(contents)
         self.ivf = indexing.ivf_of(self.index)
         self.automatic = contents.manifest.index.automatic
-        self.read_keys = contents.read_keys
+        self.contents = contents
         self._probing = threading.Lock()  # the number of probes is the index's, and not a search's
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         rows, k = queries.contiguous().numpy(), max(k, _MIN_CANDIDATES)
-        blocks = _slices(len(rows), _QUERIES_PER_SEARCH)
-        ids = np.concatenate([self._candidates(rows[block], k) for block in blocks])
-        blocks = _slices(len(rows), _KEYS_PER_RERANK // k + 1)
-        distances = np.concatenate([self._distances(rows[block], ids[block]) for block in blocks])
-        return torch.from_numpy(distances), torch.from_numpy(ids)
+        starts = range(0, len(rows), _QUERIES_PER_SEARCH)
+        ids = np.concatenate([self._candidates(rows[at : at + _QUERIES_PER_SEARCH], k) for at in starts])
+        return torch.from_numpy(distances_to(self.contents, rows, ids)), torch.from_numpy(ids)
 
     def _candidates(self, queries: np.ndarray, k: int) -> np.ndarray:
         with self._probing:
             if self.ivf:
                 self.ivf.nprobe = indexing.probe_count(self.ivf, k, self.automatic)
             return self.index.search(queries, k)[1]
-
-    def _distances(self, queries: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        import faiss
-
-        half_keys, key_rows = self.read_keys(ids.ravel().clip(min=0))
-        keys = torch.from_numpy(half_keys).float().numpy()  # numpy converts several times slower
-        distances = np.empty(ids.shape, np.float32)
-        arrays = (queries, np.arange(ids.size) // ids.shape[1], keys, key_rows, distances)
-        cast(Any, faiss).pairwise_indexed_L2sqr(self.index.d, ids.size, *map(faiss.swig_ptr, arrays))
-        return distances
 
 
 class FaissGpuFinder:
@@ -126,7 +113,3 @@ class FaissGpuFinder:
             raise UserError(f"faiss-gpu finds at most {_GPU_MAX_K:,} neighbours, not {k:,}. Lower k.")
         distances, ids = self.index.search(queries.cpu().numpy(), k)
         return torch.from_numpy(distances).to(queries.device), torch.from_numpy(ids).to(queries.device)
-
-
-def _slices(length: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, length, size)]

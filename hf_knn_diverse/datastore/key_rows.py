@@ -1,4 +1,4 @@
-"""Fetching scattered keys by id. Both readers return the keys in some order, and the row of each id."""
+"""Fetching scattered keys by id. Both readers take the ids in rising order."""
 
 import json
 import os
@@ -19,17 +19,14 @@ class MappedKeys:
     def __init__(self, shard_keys: Sequence[np.ndarray], first_keys: np.ndarray, width: int) -> None:
         self.shard_keys, self.first_keys, self.width = shard_keys, first_keys, width
 
-    def __call__(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        order = ids.argsort()
-        ids, rows = ids[order], np.empty_like(order)
-        rows[order] = np.arange(len(ids))
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
         keys = np.empty((len(ids), self.width), np.float16)
         bounds = ids.searchsorted(self.first_keys)
         for shard in np.flatnonzero(bounds[1:] > bounds[:-1]).tolist():
             here = slice(bounds[shard], bounds[shard + 1])
             # The default mode would copy twice.
             self.shard_keys[shard].take(ids[here] - self.first_keys[shard], 0, keys[here], mode="clip")
-        return keys, rows
+        return keys
 
 
 class FileKeys:
@@ -45,13 +42,13 @@ class FileKeys:
         self.descriptors = np.array(descriptors)
         self.offsets = np.array([_offset_of_keys(descriptor) for descriptor in descriptors])
 
-    def __call__(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, ids: np.ndarray) -> np.ndarray:
         shards, size = self.first_keys.searchsorted(ids, side="right") - 1, 2 * self.width
         offsets = self.offsets[shards] + (ids - self.first_keys[shards]) * size
         keys = bytearray().join(
             map(os.pread, self.descriptors[shards].tolist(), repeat(size), offsets.tolist())
         )
-        return np.frombuffer(keys, np.float16).reshape(-1, self.width), np.arange(len(ids))
+        return np.frombuffer(keys, np.float16).reshape(-1, self.width)
 
 
 def _offset_of_keys(descriptor: int) -> int:

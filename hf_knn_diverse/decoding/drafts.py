@@ -21,7 +21,7 @@ _DRAFT_LENGTH = 4
 
 def greedy_with_drafts(
     stepper: Stepper,
-    score: Callable[[Beams, Stepper], Step],
+    score: Callable[[Beams], Step],
     store: Datastore,
     constraint: PlaceholderConstraint | None,
     end_ids: Sequence[int],
@@ -33,7 +33,7 @@ def greedy_with_drafts(
     log_prob, states, trail = 0.0, [0], np.zeros(3, np.float32)
     with stepper:
         while True:
-            step = score(_chain(tokens, draft, states, trail), stepper)
+            step = score(_chain(tokens, draft, states, trail))
             options = step.shortlist(FEWEST_OPTIONS + len(end_ids))
             for row, column in enumerate(options.scores[0].argmax(1)):
                 tokens.append(int(options.tokens[0, row, column]))

@@ -18,11 +18,12 @@ from transformers.utils import ModelOutput
 
 from hf_knn_diverse.decoding.beams import Beams, Hypothesis
 from hf_knn_diverse.decoding.groups import GroupBeamSearch, GroupRules
+from hf_knn_diverse.decoding.model_stepper import ModelStepper, Prompts
 from hf_knn_diverse.decoding.processors import Processors
 from hf_knn_diverse.decoding.search import search
 from hf_knn_diverse.decoding.step import Step
-from hf_knn_diverse.decoding.stepper import Prompts, Stepper
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.distribution import Table
 from hf_knn_diverse.models.twin import twin_of
 from hf_knn_diverse.retrieval.draws import sentence_generators
 from hf_knn_diverse.retrieval.processor import KNNLogitsProcessor
@@ -56,10 +57,10 @@ def group_beam_search(
     generators = sentence_generators(knn and knn.seed, sources)
     logits: list[Tensor] | None = [] if config.return_dict_in_generate and config.output_logits else None
 
-    def score(beams: Beams, stepper: Stepper) -> Step:
+    def score(beams: Beams) -> Step:
         if logits is not None:
             logits.append(stepper.logits[beams.rows.flatten()])
-        step = Step(beams, processors.before_penalty(beams, stepper), generators)
+        step = Step(beams, Table(processors.before_penalty(beams, stepper)), generators)
         if knn:
             step.retrieve(knn.retriever, stepper, sources)
         return step
@@ -71,7 +72,7 @@ def group_beam_search(
     twin = twin_of(
         model, pack=len(input_ids) >= _FEWEST_ROWS_TO_PACK and not torch.is_autocast_enabled("cpu")
     )
-    stepper = Stepper(twin, prompts, rules.beams, knn.retriever.store.key_layer if knn else None)
+    stepper = ModelStepper(twin, prompts, rules.beams, knn.retriever.store.key_layer if knn else None)
     found = search(stepper, GroupBeamSearch(len(prompts.ids), rules, processors.scorer), score, must_stop)
     sequences, sequence_scores, beam_indices = _as_tensors(found, prompts.ids, rules, config)
     if not config.return_dict_in_generate:

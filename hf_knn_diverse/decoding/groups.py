@@ -28,10 +28,14 @@ class GroupRules:
     def group_size(self) -> int:
         return self.beams // self.groups
 
+    @property
+    def shortlist_size(self) -> int:
+        """The penalty lowers fewer than `beams` tokens, so a beam's winners are among this many."""
+        return self.beams + len(self.end_ids)
+
 
 def shortlist_scorer(step: Step, rules: GroupRules) -> GroupScorer:
-    # The penalty lowers fewer than `beams` tokens, so a beam's winners are among this many.
-    options = step.shortlist(rules.beams + len(rules.end_ids))
+    options = step.shortlist(rules.shortlist_size)
 
     def penalised(group: slice, earlier: np.ndarray) -> Options:
         times_chosen = (options.tokens[:, group, :, None] == earlier[:, None, None, :]).sum(3, np.float32)
@@ -52,6 +56,7 @@ class GroupBeamSearch:
     ) -> None:
         self._rules = rules
         self._scorer = scorer
+        self.shortlist_size = rules.shortlist_size
         self._finished: list[list[list[Hypothesis]]] = [
             [[] for _ in range(rules.groups)] for _ in range(sentences)
         ]

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from hf_knn_diverse.decoding.beams import Beams, Options
 from hf_knn_diverse.decoding.groups import GroupRules, GroupScorer, shortlist_scorer
+from hf_knn_diverse.decoding.model_stepper import ModelStepper
 from hf_knn_diverse.decoding.step import Step, per_beam
-from hf_knn_diverse.decoding.stepper import Stepper
 from hf_knn_diverse.models.ranking import largest
 
 # These add to the scores, and treat every row alike.
@@ -57,7 +57,7 @@ class Processors:
         generated = torch.from_numpy(tokens.reshape(len(self._prompts), beams.length))
         return torch.cat([self._prompts, generated.to(self._prompts.device)], 1)
 
-    def before_penalty(self, beams: Beams, stepper: Stepper) -> Tensor:
+    def before_penalty(self, beams: Beams, stepper: ModelStepper) -> Tensor:
         """The model's log-probabilities, one row per prefix, after the leading additive processors."""
         log_probs = stepper.logits.log_softmax(1)
         pending = [p for p in self._processors if _is_active(p, self._prompts.shape[1] + beams.length)]

@@ -11,6 +11,8 @@ from hf_knn_diverse.decoding.step import Step
 class NucleusSampling:
     """Each beam draws its token from the fewest most likely ones whose probabilities reach `top_p`."""
 
+    shortlist_size: int | None = None
+
     def __init__(self, sentences: int, samples: int, top_p: float, end_ids: Sequence[int]) -> None:
         self._samples = samples
         self._top_p = top_p

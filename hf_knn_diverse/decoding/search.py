@@ -12,6 +12,11 @@ from hf_knn_diverse.decoding.stepper import Stepper
 
 
 class Strategy(Protocol):
+    @property
+    def shortlist_size(self) -> int | None:
+        """How many of each beam's best tokens it reads, if there is a limit."""
+        ...
+
     def start(self) -> Beams: ...
 
     def advance(self, step: Step) -> Beams:
@@ -28,14 +33,14 @@ class Strategy(Protocol):
 def search(
     stepper: Stepper,
     strategy: Strategy,
-    score: Callable[[Beams, Stepper], Step],
+    score: Callable[[Beams], Step],
     must_stop: Callable[[Beams], np.ndarray],
 ) -> list[list[Hypothesis]]:
     """Each sentence's hypotheses. `must_stop` gives a mask that broadcasts to (sentences, beams)."""
     beams = strategy.start()
     with stepper:
         while True:
-            beams = strategy.advance(score(beams, stepper))
+            beams = strategy.advance(score(beams))
             stopped = beams.alive & must_stop(beams)
             strategy.cut_off(beams, stopped)
             beams = beams.without(stopped)

@@ -10,7 +10,7 @@ from transformers import EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_knn_diverse.models.architectures import Architecture
-from hf_knn_diverse.models.attention import Pooled
+from hf_knn_diverse.models.pooled import Pooled
 
 _DROP_BELOW = 0.8  # finished sentences stay until dropping them is worth a copy
 

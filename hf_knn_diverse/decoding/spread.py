@@ -37,6 +37,7 @@ class SpreadSearch:
         self._source_lengths = source_lengths
         self._n, self._beams, self._dial = n, beams, Dial.at(diversity)
         self._end_ids = np.array(end_ids)
+        self.shortlist_size = int(np.clip(beams, FEWEST_OPTIONS, _MOST_OPTIONS)) + len(end_ids)
         self._pools = [Pool(length, decode) for length in source_lengths]
         self._fresh_tokens = np.zeros((len(source_lengths), beams), np.float32)  # those that are no repeats
         self._greedy_trails = np.zeros((len(source_lengths), 1, 3), np.float32)
@@ -47,8 +48,7 @@ class SpreadSearch:
         return beams.without(np.isinf(beams.scores))
 
     def advance(self, step: Step) -> Beams:
-        size = int(np.clip(self._beams, FEWEST_OPTIONS, _MOST_OPTIONS)) + len(self._end_ids)
-        options = step.shortlist(size, perturb_first=False)
+        options = step.shortlist(self.shortlist_size, perturb_first=False)
         wait = (_waiting(step.beams), 0)  # the only option of a finished beam
         options.tokens[wait], options.scores[wait], options.log_probs[wait] = GAP, 0, 0
 
@@ -99,7 +99,7 @@ class SpreadSearch:
         picks = np.full(last.alive.shape, -1)
         waiting = _waiting(last)
         unspread = 2 + int(self._dial.plain_share * self._beams)  # from greedy search's path on
-        first_width = max(round(self._dial.first_share * self._beams), _LEAST_WIDTH)
+        first_width = min(max(round(self._dial.first_share * self._beams), _LEAST_WIDTH), self._beams)
         for sentence in np.flatnonzero(last.alive.any(1)).tolist():
             source_length = self._source_lengths[sentence]
             progress = 1 if waiting[sentence].any() else last.length / (_WIDENING * source_length)

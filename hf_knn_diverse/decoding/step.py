@@ -10,6 +10,7 @@ from torch import Tensor
 from hf_knn_diverse.decoding.beams import Beams, Options
 from hf_knn_diverse.decoding.constraints import PlaceholderConstraint
 from hf_knn_diverse.decoding.stepper import Stepper
+from hf_knn_diverse.models.distribution import Distribution
 from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retrieved, Retriever
@@ -24,7 +25,7 @@ class Step:
     def __init__(
         self,
         beams: Beams,
-        log_probs: Tensor,
+        log_probs: Distribution,
         generators: Sequence[np.random.Generator],
         constraint: PlaceholderConstraint | None = None,
     ) -> None:
@@ -42,13 +43,13 @@ class Step:
         trails = torch.from_numpy(self.beams.trails[alive])
         if not trails.any():
             trails = retriever.first_trails(sources)[alive.nonzero()[0]]
-        trails = trails.to(device)
-        self.retrieved = retriever(stepper.queries.to(device), self.log_probs, self.rows, trails, self.draws)
+        queries, trails = stepper.queries.to(device), trails.to(device)
+        self.retrieved = retriever(queries, self.log_probs, self.rows, trails, self.draws, stepper.precedents)
         self.beams = replace(self.beams, trails=per_beam(self.retrieved.trails, alive, 0))
 
     def shortlist(self, size: int, perturb_first: bool = True) -> Options:
         """Options that include each beam's `size` best: only the model's best and the neighbours can be."""
-        tokens = [largest(self.log_probs, size)[self.rows]]
+        tokens = [self.log_probs.likeliest(size)[self.rows]]
         if self.retrieved:
             tokens += [mixture.tokens for mixture in {self.retrieved.clean, self.retrieved.perturbed}]
         return self._options(tokens, perturb_first)
@@ -65,7 +66,7 @@ class Step:
 
     def over_vocabulary(self) -> Tensor:
         """The scores of all tokens, (live beams, vocabulary)."""
-        log_probs = self.log_probs[self.rows]
+        log_probs = self.log_probs.whole()[self.rows]
         return self.retrieved.perturbed.over_vocabulary(log_probs) if self.retrieved else log_probs
 
     def _options(self, token_lists: list[Tensor], perturb_first: bool = True) -> Options:
@@ -74,7 +75,7 @@ class Step:
             needed = self.constraint.needed_tokens(self.beams.states[alive])
             token_lists = [*token_lists, torch.from_numpy(needed).to(self.rows.device)[:, None]]
         tokens = torch.cat(token_lists, 1).sort(1).values
-        scores = log_probs = self.log_probs[self.rows[:, None], tokens]
+        scores = log_probs = self.log_probs.at(self.rows, tokens)
         if retrieved := self.retrieved:
             from_model = log_probs
             scores = log_probs = retrieved.clean.log_probs(tokens, from_model)

@@ -1,160 +1,48 @@
-"""Running a model's own `forward` one token at a time, with one row for each distinct prefix."""
+"""A model run one token at a time, with one row for each distinct prefix."""
 
-import contextlib
-import inspect
-from dataclasses import dataclass
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
-import torch
 from torch import Tensor
-from transformers import Cache, EncoderDecoderCache, PreTrainedModel
-from transformers.cache_utils import DynamicLayer
 
-from hf_knn_diverse.decoding.cache import SlotLayer, assign_slots
-from hf_knn_diverse.decoding.sources import FoldedSource, PooledSource, Source
-from hf_knn_diverse.decoding.tree import Tree, TreeLayer
-from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.architectures import architecture_of, watch_keys
-from hf_knn_diverse.models.attention import POOLED, can_pool, use_pooled_attention
+from hf_knn_diverse.models.distribution import Distribution
+from hf_knn_diverse.models.precedents import Precedents
+
+_MOST_TOKENS = 2**32
 
 
-@dataclass(frozen=True)
-class Prompts:
-    """One row per sentence. `ids` is what the decoder starts from, padded on the left."""
+class Stepper(ABC):
+    """Entering it makes the first step. After each, `ids` and `queries` hold one row per prefix."""
 
     ids: Tensor
-    mask: Tensor | None = None
-    encoder_states: Tensor | None = None
-    encoder_mask: Tensor | None = None
-
-
-class Stepper:
-    """After each step, `ids`, `logits` and `queries` hold one row per prefix. It hooks `model`, a twin."""
-
-    logits: Tensor
     queries: Tensor
+    precedents: Precedents | None = None
 
-    def __init__(self, model: PreTrainedModel, prompts: Prompts, beams: int, key_layer: str | None) -> None:
-        self._model = model
-        self._prompts = prompts
-        self._slots = len(prompts.ids) * beams
-        self._key_layer = key_layer
-        self._parameters = inspect.signature(model.forward).parameters
-        self.ids = prompts.ids
-        self._mask = None if prompts.mask is None or prompts.mask.all() else prompts.mask
-        self._cache: Any = None
-        self._tree = Tree(*self.ids.shape) if self._slots > 1 and can_pool(model) else None
-        if self._tree:
-            use_pooled_attention(model)
-        # Before it took a `cache_length`, FSMT counted positions on the whole prefix.
-        self._needs_prefix = model.config.model_type == "fsmt" and (
-            "cache_length" not in inspect.signature(model.model.decoder.embed_positions.forward).parameters
-        )
+    @abstractmethod
+    def __enter__(self) -> Self: ...
 
-    def __enter__(self) -> Self:
-        with contextlib.ExitStack() as hooks:
-            if self._key_layer:
-                hooks.enter_context(watch_keys(self._model, self._key_layer, self._keep_keys))
-            self._source = self._source_for(self._prompts, hooks)
-            self._forward(self.ids.shape[1])
-            self._layers[:] = map(self._in_place, self._layers)
-            self._hooks = hooks.pop_all()
-        return self
+    @abstractmethod
+    def __exit__(self, *_: object) -> None: ...
 
-    def __exit__(self, *_: object) -> None:
-        self._hooks.close()
+    @abstractmethod
+    def log_probs(self, shortlist_size: int | None) -> Distribution:
+        """Once in a step. The size is the most of a row's best tokens that will be asked for, if known."""
 
     def advance(self, rows: np.ndarray, tokens: np.ndarray) -> np.ndarray:
         """Extend each of `rows` by its token, drop all others, and return where the new prefixes are."""
-        vocabulary = self.logits.shape[1]
-        prefixes, prefix_of_beam = np.unique(rows * vocabulary + tokens, return_inverse=True)
-        slots = np.arange(len(prefixes)) if self._tree else assign_slots(prefixes // vocabulary)
-        parents, tokens = np.divmod(prefixes[np.argsort(slots)], vocabulary)
-        if self._tree:
-            self._tree.branch(parents)
-        if self._tree or not np.array_equal(parents, np.arange(len(self.ids))):
-            self._follow(parents)
-        self.ids = torch.cat([self.ids, self._on_device(tokens)[:, None]], 1)
-        if self._mask is not None:
-            self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
-        del self.logits  # makes room for the next
-        self._forward(1)
-        return slots[prefix_of_beam]
+        _, firsts, prefixes = np.unique(rows * _MOST_TOKENS + tokens, return_index=True, return_inverse=True)
+        distinct = np.sort(firsts)
+        return self._extend(rows[distinct], tokens[distinct])[distinct.searchsorted(firsts)[prefixes]]
+
+    @abstractmethod
+    def _extend(self, parents: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """The same, for distinct prefixes, in the order of their beams."""
 
     @property
-    def can_rewind(self) -> bool:
-        """FSMT has no causal mask beside its cache, and a sliding window forgets."""
-        is_plain = all(isinstance(layer, SlotLayer) for layer in self._layers)
-        return is_plain and self._model.config.model_type != "fsmt"
+    @abstractmethod
+    def can_rewind(self) -> bool: ...
 
+    @abstractmethod
     def rewind_and_feed(self, forget: int, tokens: list[int]) -> None:
         """For one unpadded row: drop its last tokens and add others, which each get a row of results."""
-        kept = self.ids.shape[1] - forget
-        for layer in self._layers if forget else ():
-            layer.view(1, kept)
-        self.ids = torch.cat([self.ids[:, :kept], self.ids.new_tensor([tokens])], 1)
-        self._forward(len(tokens), outputs=len(tokens))
-
-    @property
-    def _layers(self) -> list[Any]:
-        cache = self._cache
-        return (cache.self_attention_cache if isinstance(cache, EncoderDecoderCache) else cache).layers
-
-    def _source_for(self, prompts: Prompts, hooks: contextlib.ExitStack) -> Source | None:
-        model, states, mask = self._model, prompts.encoder_states, prompts.encoder_mask
-        if states is None:
-            return None
-        if self._tree:
-            return PooledSource(states, mask)
-        architecture = architecture_of(model)
-        if architecture and model.config._attn_implementation in ("eager", "sdpa", POOLED):
-            return FoldedSource(model, architecture, states, mask, hooks)
-        return Source(states, mask)
-
-    def _in_place(self, layer: Any) -> Any:
-        if type(layer) is not DynamicLayer or not layer.is_initialized:
-            return layer
-        return TreeLayer(layer, self._tree) if self._tree else SlotLayer(layer, self._slots)
-
-    def _follow(self, parents: np.ndarray) -> None:
-        index = self._on_device(parents)
-        moved = self._on_device(np.flatnonzero(parents != np.arange(len(parents))))
-        origins = index[moved]
-        for layer in self._layers:
-            if isinstance(layer, SlotLayer):
-                if len(moved):
-                    layer.copy_rows(origins, moved)
-                layer.view(len(parents), layer.get_seq_length())
-            elif not isinstance(layer, TreeLayer):
-                layer.reorder_cache(index)
-        self.ids = self.ids[index]
-        self._mask = None if self._mask is None else self._mask[index]
-        if self._source:
-            self._source.follow(parents, self._cache)
-
-    def _forward(self, new_tokens: int, outputs: int = 1) -> None:
-        ids = self.ids if self._needs_prefix else self.ids[:, -new_tokens:]
-        if self._source:
-            inputs = {"decoder_input_ids": ids, "decoder_attention_mask": self._mask, **self._source.inputs()}
-            inputs["input_ids"] = None
-        else:
-            inputs = {"input_ids": ids, "attention_mask": self._mask}
-            if self._mask is not None and "position_ids" in self._parameters:
-                inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -new_tokens:]
-            if "logits_to_keep" in self._parameters:
-                inputs["logits_to_keep"] = outputs
-        inputs["cache" if "cache" in self._parameters else "past_key_values"] = self._cache
-        result = self._model(**inputs, use_cache=True, return_dict=True)
-        self._cache = next((value for value in result.values() if isinstance(value, Cache)), None)
-        if self._cache is None:
-            raise UserError(f"{type(self._model).__name__} has no key-value cache, which this search needs.")
-        self.logits = result.logits[:, -outputs:].flatten(0, 1).float()
-        if self._key_layer:
-            self.queries = self._keys[:, -outputs:].flatten(0, 1)
-
-    def _keep_keys(self, keys: Tensor) -> None:
-        self._keys = keys
-
-    def _on_device(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.ids.device)

@@ -6,7 +6,8 @@ import numpy as np
 from torch import Tensor
 from transformers.cache_utils import DynamicLayer
 
-from hf_knn_diverse.models.attention import Pooled
+from hf_knn_diverse.models.kernels import with_rows
+from hf_knn_diverse.models.pooled import Pooled
 
 
 class Tree:
@@ -16,15 +17,14 @@ class Tree:
         self.capacity = rows * positions
         self.nodes = np.arange(self.capacity).reshape(rows, positions)
 
-    def branch(self, parents: np.ndarray) -> None:
-        """Row i becomes row `parents[i]`, and one new node."""
-        inherited = self.nodes[parents]
-        in_use = np.zeros(self.capacity + len(parents), bool)
+    def branch(self, parents: np.ndarray, added: int = 1) -> None:
+        """Row i becomes row `parents[i]`, and so many new nodes."""
+        inherited, count = self.nodes[parents], added * len(parents)
+        in_use = np.zeros(self.capacity + count, bool)
         in_use[inherited] = True
-        new = np.flatnonzero(~in_use)[: len(parents)]
-        if new[-1] >= self.capacity:
-            self.capacity = 2 * len(in_use)
-        self.nodes = np.column_stack([inherited, new])
+        new = np.flatnonzero(~in_use)[:count]
+        self.capacity = max(self.capacity, new[-1] + 1)
+        self.nodes = np.hstack([inherited, new.reshape(-1, added)])
 
 
 class TreeLayer(DynamicLayer):
@@ -45,8 +45,6 @@ class TreeLayer(DynamicLayer):
         return self.keys, self.values
 
     def _with_new_nodes(self, pool: np.ndarray, states: Tensor) -> Pooled:
-        if len(pool) < self._tree.capacity:
-            filled, pool = pool, np.empty((self._tree.capacity, *pool.shape[1:]), pool.dtype)
-            pool[: len(filled)] = filled
+        pool = with_rows(pool, self._tree.capacity)
         pool[self._tree.nodes[:, -1]] = states.numpy()[:, :, 0]
         return Pooled(pool, self._tree.nodes)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from hf_knn_diverse.corpus import Translation
 from hf_knn_diverse.datastore import Datastore
+from hf_knn_diverse.models.distribution import Table
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retriever
@@ -44,7 +45,7 @@ def _explain(
     retriever: Retriever, trail: Tensor, pieces: list[str], keys: Tensor, log_probs: Tensor, values: Tensor
 ) -> list[dict[str, Any]]:
     rows = torch.arange(len(keys), device=keys.device)
-    retrieved = retriever(keys, log_probs, rows, trail.to(keys.device), Draws([], []))
+    retrieved = retriever(keys, Table(log_probs), rows, trail.to(keys.device), Draws([], []))
     probabilities = retrieved.clean.log_probs(values, log_probs.gather(1, values)).exp()
     shares = (retrieved.clean.from_store(values) / probabilities).nan_to_num().clamp(max=1)
     neighbors, store = retrieved.neighbors, retriever.store

@@ -1,131 +1,129 @@
-"""One token's attention on a CPU, read straight from keys and values that many rows share."""
+"""Attention on a CPU, read straight from keys and values that many rows share."""
 
-import copy
-from dataclasses import dataclass
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
 
-from hf_knn_diverse.models.architectures import architecture_of
-from hf_knn_diverse.models.kernels import exp_below_one, kernel
+from hf_knn_diverse.models.kernels import aligned, exp_below_one, kernel
 
-POOLED = "pooled"
-_NO_BIAS = np.zeros((1, 1, 0), np.float32)
+HIDDEN = -1  # in place of a node
+HALF = np.uint16  # holds a bfloat16, which NumPy lacks
+NO_BIAS = np.zeros((0, 0), np.float32)
 
 
-@dataclass(frozen=True)
-class Pooled:
-    """Stands for a tensor shaped (rows, heads, positions, width), which is never put together."""
+class Heads(NamedTuple):
+    of_queries: int
+    of_keys: int  # fewer, if heads share their keys and values
+    width: int
+    scale: float  # of the scores
 
-    pool: np.ndarray  # (nodes, heads, width)
-    nodes: np.ndarray  # (rows, positions)
+
+class Reach(NamedTuple):
+    """Query i attends to `nodes[starts[i]:][:counts[i]]`, and adds `bias[first_biases[i]:]` to its scores."""
+
+    nodes: np.ndarray
+    starts: np.ndarray
+    counts: np.ndarray
+    bias: np.ndarray  # (distances, heads); past either end, the last entry holds
+    first_biases: np.ndarray
+
+
+class Memory(NamedTuple):
+    """Flat keys and values, as float32 or `HALF`. Those of node n begin at `n * stride`."""
+
+    keys: np.ndarray
+    values: np.ndarray
+    stride: int
 
     @classmethod
-    def of(cls, states: Tensor) -> "Pooled":
-        rows, _, positions, _ = states.shape
-        pool = states.transpose(1, 2).flatten(0, 1).contiguous().numpy()
-        return cls(pool, np.arange(len(pool)).reshape(rows, positions))
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return len(self.nodes), self.pool.shape[1], self.nodes.shape[1], self.pool.shape[2]
-
-    def numel(self) -> int:
-        return self.nodes.size * self.pool[0].size
+    def at_end_of(cls, rows: np.ndarray, heads: Heads) -> "Memory":
+        """From a row for each node, whose last columns are its keys and then its values."""
+        flat, stride, size = rows.reshape(-1), rows.shape[1], heads.of_keys * heads.width
+        return cls(flat[stride - 2 * size :], flat[stride - size :], stride)
 
 
-def can_pool(model: PreTrainedModel) -> bool:
-    is_known = architecture_of(model) is not None and model.config._attn_implementation in ("sdpa", POOLED)
-    is_on_cpu = model.device.type == "cpu" and not hasattr(model, "hf_device_map")
-    return is_known and is_on_cpu and model.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+def attend(queries: np.ndarray, memory: Memory, reach: Reach, heads: Heads) -> np.ndarray:
+    """(rows, heads * width), for the queries in the first such columns of `queries`."""
+    output = aligned(len(queries), heads.of_queries * heads.width)
+    _kernel_for(*heads, memory.keys.dtype == HALF)(queries, *memory, *reach, output)
+    return output
 
 
-def use_pooled_attention(twin: PreTrainedModel) -> None:
-    """The twin gets configurations of its own. Plain tensors still go to torch's attention."""
-    if twin.config._attn_implementation == POOLED:
-        return
-    copies: dict[int, Any] = {}
-    for module in twin.modules():
-        if config := vars(module).get("config"):
-            if id(config) not in copies:
-                copies[id(config)] = copy.copy(config)
-                copies[id(config)]._attn_implementation = POOLED
-            module.config = copies[id(config)]
-
-
-def _attention(
-    module: nn.Module, query: Tensor, key: Tensor | Pooled, value: Any, mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    if not isinstance(key, Pooled):
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    rows, heads, _, width = query.shape
-    if mask is not None and mask.dtype == torch.bool:
-        mask = torch.where(mask, 0.0, -torch.inf)
-    biases = (mask, options.get("position_bias"))
-    output = torch.zeros(rows, 1, heads, width)
-    _attend(
-        query.contiguous().numpy(),
-        key.pool,
-        value.pool,
-        key.nodes,
-        np.float32(options.get("scaling") or width**-0.5),
-        *(_NO_BIAS if bias is None else np.ascontiguousarray(bias.numpy()[:, :, 0]) for bias in biases),
-        output.numpy(),
-    )
-    return output, None
+def store(rows: np.ndarray, pool: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """Write the last columns of each row into its node's row of `pool`, and return that."""
+    _store(rows.view(np.uint32), pool if pool.dtype == HALF else pool.view(np.uint32), nodes)
+    return pool
 
 
 @kernel
-def _attend(
-    queries: np.ndarray,
-    keys: np.ndarray,
-    values: np.ndarray,
-    nodes: np.ndarray,
-    scale: float,
-    mask: np.ndarray,
-    bias: np.ndarray,
-    output: np.ndarray,
-) -> None:
-    """`mask` is (rows or 1, 1, positions) and `bias` (1, heads, positions). Either may be empty."""
-    rows, heads, _, width = queries.shape
-    positions = nodes.shape[1]
-    key_head = (np.arange(heads) // (heads // keys.shape[1])).astype(np.uint64)
-    weights = np.empty((positions, heads), np.float32)
-    flat, totals = weights.reshape(-1), np.empty(heads, np.float32)
-    for row in range(rows):
-        totals[:] = -np.inf  # first the highest scores
-        for position in range(positions):
-            node = np.uint64(nodes[row, position])  # unsigned, so that no index needs a sign check
-            hidden = mask[min(row, len(mask) - 1), 0, position] if mask.size else np.float32(0)
-            for head in range(heads):
-                score = np.float32(0)
-                for i in range(width):
-                    score += queries[row, head, 0, i] * keys[node, key_head[head], i]
-                score = score * scale + hidden + (bias[0, head, position] if bias.size else np.float32(0))
-                weights[position, head], totals[head] = score, max(totals[head], score)
-        for position in range(positions):
-            for head in range(heads):
-                weights[position, head] -= totals[head]
-        for i in range(len(flat)):
-            flat[i] = exp_below_one(flat[i])
-        totals[:] = 0
-        for position in range(positions):
-            node = np.uint64(nodes[row, position])
-            for head in range(heads):
-                weight, shared = weights[position, head], key_head[head]
-                totals[head] += weight
-                for i in range(width):
-                    output[row, 0, head, i] += weight * values[node, shared, i]
-        for head in range(heads):
-            inverse = np.float32(1) / totals[head]
-            for i in range(width):
-                output[row, 0, head, i] *= inverse
+def _store(bits: np.ndarray, pool: np.ndarray, nodes: np.ndarray) -> None:
+    for row, node in enumerate(nodes):
+        source, target = bits[row, -pool.shape[1] :], pool[node]
+        for i in range(len(target)):
+            target[i] = np.uint32(source[i] + 0x8000) >> 16 if pool.itemsize == 2 else source[i]
 
 
-AttentionInterface.register(POOLED, _attention)
-AttentionMaskInterface.register(POOLED, sdpa_mask)
+@kernel
+def _widened(number: Any, is_half: bool) -> np.float32:
+    return np.uint32(np.uint32(number) << 16).view(np.float32) if is_half else np.float32(number)
+
+
+@functools.cache
+def _kernel_for(heads: int, key_heads: int, width: int, scale: float, is_half: bool) -> Any:
+    """With its sizes as constants, the kernel is twice as fast."""
+    group, at = heads // key_heads, np.uint64  # an unsigned index needs no check of its sign
+
+    @kernel
+    def attend(
+        queries: np.ndarray,
+        keys: np.ndarray,
+        values: np.ndarray,
+        stride: int,
+        nodes: np.ndarray,
+        starts: np.ndarray,
+        counts: np.ndarray,
+        bias: np.ndarray,
+        first_biases: np.ndarray,
+        output: np.ndarray,
+    ) -> None:
+        weights = np.empty((counts.max(), heads), np.float32)
+        flat, highest, totals = weights.reshape(-1), np.empty(heads, np.float32), np.empty(heads, np.float32)
+        for row in range(len(queries)):
+            own = nodes[starts[row] : starts[row] + counts[row]]
+            highest[:], totals[:], output[row] = -np.inf, 0, 0
+            for place, node in enumerate(own):
+                if node == HIDDEN:
+                    weights[place] = -np.inf
+                    continue
+                for head in range(heads):
+                    score, key = np.float32(0), node * stride + head // group * width
+                    for i in range(width):
+                        score += queries[row, at(head * width + i)] * _widened(keys[at(key + i)], is_half)
+                    weights[place, head] = score * np.float32(scale)
+                if len(bias):
+                    distance = min(max(first_biases[row] + place, 0), len(bias) - 1)
+                    for head in range(heads):
+                        weights[place, head] += bias[distance, head]
+            for place in range(len(own)):
+                for head in range(heads):
+                    highest[head] = max(highest[head], weights[place, head])
+            for place in range(len(own)):
+                for head in range(heads):
+                    weights[place, head] -= highest[head]
+            for i in range(len(own) * heads):
+                flat[i] = exp_below_one(flat[i])
+            for place, node in enumerate(own):
+                if node == HIDDEN:
+                    continue
+                for head in range(heads):
+                    weight, value = weights[place, head], node * stride + head // group * width
+                    totals[head] += weight
+                    for i in range(width):
+                        output[row, at(head * width + i)] += weight * _widened(values[at(value + i)], is_half)
+            for head in range(heads):
+                inverse = np.float32(1) / totals[head]
+                for i in range(width):
+                    output[row, at(head * width + i)] *= inverse
+
+    return attend

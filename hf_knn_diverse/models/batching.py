@@ -1,6 +1,7 @@
 """Grouping sequences so that little of a batch is padding."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
@@ -28,3 +29,18 @@ def batches_by_length(
         batch.append(item)
     if batch:
         yield batch
+
+
+def even_batches(sizes: Mapping[int, int], tokens: float, multiple: int) -> list[list[int]]:
+    """For work without padding: the keys, sorted by size, in equal batches of about `tokens` or fewer.
+
+    Their number is a `multiple` of that, where there are keys enough.
+    """
+    total = sum(sizes.values())
+    count = multiple * math.ceil(total / tokens / multiple)
+    batches: dict[int, list[int]] = {}
+    before = 0
+    for item in sorted(sizes, key=sizes.__getitem__):
+        batches.setdefault((2 * before + sizes[item]) * count // (2 * total), []).append(item)
+        before += sizes[item]
+    return list(batches.values())

@@ -113,7 +113,9 @@ class Codec:
             *single_bad_words,
             *(config.suppress_tokens or ()),
         }
-        return sorted(ids - set(self.end_ids))
+        # A tokenizer may know more tokens than its model, as bart-large-cnn's does.
+        known = model.config.get_text_config(decoder=True).vocab_size
+        return sorted(token for token in ids - set(self.end_ids) if token < known)
 
 
 def with_languages(tokenizer: PreTrainedTokenizerBase, task: Task) -> PreTrainedTokenizerBase:

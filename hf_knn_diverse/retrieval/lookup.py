@@ -8,15 +8,23 @@ from torch import Tensor
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.retrieval.draws import Draws
 
+Search = Callable[[Tensor, int], Neighbors]
+
 
 class Lookup:
     """Every tensor here has one row per beam. Beams with the same prefix share their unperturbed search."""
 
     def __init__(
-        self, search: Callable[[Tensor, int], Neighbors], k: int, queries: Tensor, rows: Tensor, draws: Draws
+        self,
+        search: Search,
+        k: int,
+        queries: Tensor,
+        rows: Tensor,
+        draws: Draws,
+        unperturbed: Search | None = None,
     ) -> None:
         self.k = k
-        self._search = search
+        self._search, self._search_unperturbed = search, unperturbed or search
         self._distinct_queries = queries.float()
         self._rows = rows
         self._draws = draws
@@ -30,7 +38,7 @@ class Lookup:
     def neighbors(self, k: int) -> Neighbors:
         """The k nearest neighbours of the unperturbed queries."""
         if self._found is None or self._found.ids.shape[1] < k:
-            self._found = self._search(self._distinct_queries, k)
+            self._found = self._search_unperturbed(self._distinct_queries, k)
         return self._found.nearest(k).rows(self._rows)
 
     def search(self, queries: Tensor) -> Neighbors:

@@ -10,6 +10,7 @@ from transformers import LogitsProcessor, PreTrainedModel
 
 from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.distribution import Table
 from hf_knn_diverse.retrieval.draws import Draws, sentence_generators
 from hf_knn_diverse.retrieval.perturbations import Perturbation
 from hf_knn_diverse.retrieval.retriever import Retriever
@@ -62,7 +63,7 @@ class KNNLogitsProcessor(LogitsProcessor):
         trails = self._trails.before(input_ids, queries)
         if trails is None:
             trails = self._first_trails(input_ids).to(scores.device)
-        retrieved = self.retriever(queries, log_probs, rows, trails, self._draws(input_ids))
+        retrieved = self.retriever(queries, Table(log_probs), rows, trails, self._draws(input_ids))
         self._trails.after(input_ids, retrieved.trails)
         return retrieved.perturbed.over_vocabulary(log_probs, log_total)
 

@@ -1,8 +1,10 @@
 """From decoder states to interpolated distributions."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +12,8 @@ from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.datastore.calibration import new_trails
 from hf_knn_diverse.datastore.gate import GATE_NEIGHBORS
 from hf_knn_diverse.datastore.neighbors import Neighbors
+from hf_knn_diverse.models.distribution import Distribution
+from hf_knn_diverse.models.precedents import Precedents
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.interpolation import Mixture
 from hf_knn_diverse.retrieval.lookup import Lookup
@@ -42,19 +46,26 @@ class Retriever:
 
     @torch.inference_mode()
     def __call__(
-        self, queries: Tensor, log_probs: Tensor, rows: Tensor, trails: Tensor, draws: Draws
+        self,
+        queries: Tensor,
+        log_probs: Distribution,
+        rows: Tensor,
+        trails: Tensor,
+        draws: Draws,
+        precedents: Precedents | None = None,
     ) -> Retrieved:
         """`queries` and the model's `log_probs` have one row per prefix. `rows` gives each beam's."""
         settings = self.settings
-        lookup = Lookup(self.store.search, settings.k, queries, rows, draws)
+        following = functools.partial(self._search_by, precedents) if precedents else None
+        lookup = Lookup(self.store.search, settings.k, queries, rows, draws, following)
         perturbed = settings.perturbation(lookup) if settings.perturbation else None
         nearest = lookup.neighbors(max(settings.k, GATE_NEIGHBORS))
 
         def model_log_probs(neighbors: Neighbors) -> Tensor:
-            return log_probs[rows[:, None], neighbors.tokens]
+            return log_probs.at(rows, neighbors.tokens)
 
         # Only unperturbed neighbours set the weight: noise inflates distances, which would close the gate.
-        at_nearest, best = model_log_probs(nearest), log_probs.amax(1)[rows]
+        at_nearest, best = model_log_probs(nearest), log_probs.highest()[rows]
         gate, trails = self.store.calibration.gate(nearest, at_nearest, best, trails, self.chain)
         gate = gate.overridden(settings.weight, settings.temperature)
 
@@ -66,3 +77,9 @@ class Retriever:
         clean = mix(neighbors, at_nearest[:, : settings.k])
         noisy = clean if perturbed is None else mix(perturbed, model_log_probs(perturbed))
         return Retrieved(neighbors, clean, noisy, trails)
+
+    def _search_by(self, precedents: Precedents, queries: Tensor, k: int) -> Neighbors:
+        def find(rows: np.ndarray) -> list[np.ndarray]:
+            return [each.numpy() for each in vars(self.store.search(queries[rows], k)).values()]
+
+        return Neighbors(*map(torch.from_numpy, precedents.shared(k, find)))

@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from hf_knn_diverse.datastore import Datastore, finders
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.contents import Contents
+from hf_knn_diverse.datastore.distances import distances_to
 from hf_knn_diverse.errors import UserError
 from tests.datastore.helpers import clustered_keys, hide_faiss, recall, store_of_keys, true_distances
 
@@ -152,3 +154,12 @@ def test_the_index_for_faiss_gpu_is_exact_in_distance_when_sharded(indexed, monk
     assert recall(store, KEYS, QUERIES) > 0.99
     with pytest.raises(UserError, match="at most 2,048"):
         store.search(QUERIES, 3_000)
+
+
+def test_every_float16_is_measured_as_itself():
+    keys = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    keys = keys[np.isfinite(keys), None]
+    contents, query = SimpleNamespace(read_keys=keys.__getitem__), np.float32(2**-14)
+    ids = np.arange(len(keys)).reshape(-1, 8)
+    found = distances_to(contents, np.full((len(ids), 1), query), ids)
+    np.testing.assert_allclose(found.ravel(), np.square(keys[:, 0].astype(float) - query), rtol=1e-6)

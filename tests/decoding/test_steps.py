@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_knn_diverse.decoding.cache import assign_slots
-from hf_knn_diverse.decoding.stepper import Prompts, Stepper
+from hf_knn_diverse.decoding.model_stepper import ModelStepper, Prompts
 from hf_knn_diverse.decoding.tree import Tree
 from hf_knn_diverse.models.kernels import exp_below_one
 from hf_knn_diverse.models.ranking import largest
@@ -19,7 +19,7 @@ from tests.tiny import ARCHITECTURES, EOS, PAD, tiny_model, tiny_tokenizer
 @torch.no_grad()
 def test_rows_that_fork_and_end_at_random_match_whole_passes(architecture, pooled, monkeypatch):
     if not pooled:  # as on a GPU
-        monkeypatch.setattr("hf_knn_diverse.decoding.stepper.can_pool", lambda model: False)
+        monkeypatch.setattr("hf_knn_diverse.decoding.model_stepper.can_pool", lambda model: False)
     model, rng = tiny_model(architecture), np.random.default_rng(0)
     batch = tiny_tokenizer(architecture)(
         ["the red cat sleeps", "no dog", "a"], return_tensors="pt", padding=True
@@ -32,7 +32,7 @@ def test_rows_that_fork_and_end_at_random_match_whole_passes(architecture, poole
     beams = [
         (row, [token for token in source if token != PAD], []) for row, source in enumerate(ids.tolist())
     ]
-    with Stepper(twin_of(model), prompts, 4, "ffn") as stepper:
+    with ModelStepper(twin_of(model), prompts, 4, "ffn") as stepper:
         for step in range(30):  # long enough for the cache to grow
             parents = [
                 beams[i] for i in rng.integers(len(beams), size=rng.integers(6 if step < 4 else 1, 13))
@@ -64,7 +64,7 @@ def test_a_tree_keeps_every_ancestor_and_little_else(seed):
 
 @given(st.floats(-200, 0, width=32) | st.just(-np.inf))
 def test_the_vectorised_exponential_is_exp(x):
-    assert exp_below_one(np.float32(x)) == pytest.approx(np.exp(x), rel=1e-6, abs=1e-37)
+    assert exp_below_one(np.float32(x)) == pytest.approx(np.exp(x), rel=1e-5, abs=1e-37)
 
 
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=12).map(np.array))

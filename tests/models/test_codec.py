@@ -107,3 +107,15 @@ def test_the_language_pair_sets_t5s_prefix():
 def test_a_bad_language_or_template_is_refused(languages, template):
     with pytest.raises(UserError, match=r"language code|exactly once"):
         Task.for_model(tiny_model("t5"), tiny_tokenizer(), *languages, template)
+
+
+@pytest.mark.parametrize("architecture", ["bart", "gpt2"])
+def test_a_special_token_that_the_model_lacks_does_no_harm(architecture):
+    def translate():
+        languages = {"source_lang": "en", "target_lang": "de", "template": "{source}:"}
+        return DiverseTranslator(tiny_model(architecture), tokenizer, **languages)("the cat", n=2)
+
+    tokenizer = tiny_tokenizer(architecture)
+    expected = translate()
+    tokenizer.add_special_tokens({"mask_token": "<mask>"})
+    assert translate() == expected
