@@ -67,4 +67,8 @@ def _copy(module: nn.Module, linear: Callable[..., nn.Module] | None) -> nn.Modu
         },
         training=False,
     )
+    for key, hook in module._forward_pre_hooks.items():
+        # An open logits processor watches the model, and its hooks would keep the twin from being fused.
+        if str(getattr(hook, "__module__", None)).startswith("hf_knn_diverse."):
+            del twin._forward_pre_hooks[key]
     return twin

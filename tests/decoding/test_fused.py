@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from hf_knn_diverse import DiverseTranslator
+from hf_knn_diverse import DiverseTranslator, KNNLogitsProcessor
 from hf_knn_diverse.decoding.fused_stepper import FusedStepper
 from hf_knn_diverse.models.fusing import can_fuse, fuse
 from hf_knn_diverse.models.linear import LINEAR_LAYERS, can_pack
@@ -94,9 +94,11 @@ def test_a_model_that_somebody_changed_runs_its_own_forward(tiny):
     assert before != translate(plain) == translate(adapted) == translate(hooked)
 
 
-def test_a_model_that_has_generated_can_still_be_fused(espresso):
-    espresso.model.generate(torch.tensor([[5, 1]]), max_new_tokens=2)
-    assert can_fuse(twin_of(espresso.model))
+def test_a_model_that_generates_with_a_processor_can_still_be_fused(espresso):
+    with KNNLogitsProcessor(espresso.model, espresso.store) as knn:
+        assert can_fuse(twin_of(espresso.model))
+        espresso.model.generate(torch.tensor([[5, 1]]), logits_processor=[knn], max_new_tokens=2)
+        assert can_fuse(twin_of(espresso.model))
 
 
 @pytest.mark.parametrize(("precision", "follows"), [("bfloat16", False), ("int8", False), ("int8", True)])
