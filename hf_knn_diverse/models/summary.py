@@ -78,6 +78,8 @@ def _some_logits(
     logits = np.empty(tokens.shape, np.float32)
     for i, row in enumerate(rows):
         for j, token in enumerate(tokens[i]):
+            if not 0 <= token < len(weights):  # a kernel checks no index, and a store may be damaged
+                raise IndexError("A neighbour's token is not in the model's vocabulary.")
             if j and token == tokens[i, j - 1]:
                 logits[i, j] = logits[i, j - 1]
                 continue

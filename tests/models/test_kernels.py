@@ -28,6 +28,8 @@ def test_a_summary_is_the_log_softmax(seed, vocabulary, size, spread, first_half
     rows, tokens = torch.tensor([3, 0, 0]), torch.randint(vocabulary, (3, 5), generator=generator)
     close = {"atol": 2e-4, "rtol": 1e-4}
     torch.testing.assert_close(summary.at(rows, tokens), expected[rows].gather(1, tokens), **close)
+    with pytest.raises(IndexError):
+        summary.at(rows, tokens + vocabulary)
     torch.testing.assert_close(summary.highest(), expected.amax(1), **close)
     best = expected.topk(min(size, vocabulary - len(banned))).values
     torch.testing.assert_close(expected.gather(1, summary.likeliest(size)), best, **close)
