@@ -64,7 +64,7 @@ def test_a_tree_keeps_every_ancestor_and_little_else(seed):
 
 @given(st.floats(-200, 0, width=32) | st.just(-np.inf))
 def test_the_vectorised_exponential_is_exp(x):
-    assert exp_below_one(np.float32(x)) == pytest.approx(np.exp(x), rel=1e-5, abs=1e-37)
+    assert exp_below_one(np.float32(x)) == pytest.approx(np.exp(x), rel=1e-6, abs=1e-37)
 
 
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=12).map(np.array))
