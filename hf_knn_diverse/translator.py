@@ -102,7 +102,7 @@ class DiverseTranslator:
         return self.store
 
     def windows(self, sources: Iterable[str], settings: Settings) -> Iterator[Window]:
-        return batching.windows(enumerate(sources, 1), self.searcher.most_sentences(settings))
+        return batching.windows(enumerate(sources, 1), self.searcher.steppers.most_sentences(settings))
 
     def translate_window(self, window: Window, settings: Settings) -> list[Translation]:
         for number, source in window:

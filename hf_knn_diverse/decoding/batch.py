@@ -12,7 +12,6 @@ from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.decoding.beams import Beams, Hypothesis
 from hf_knn_diverse.decoding.constraints import OPENERS, PlaceholderConstraint
 from hf_knn_diverse.decoding.drafts import greedy_with_drafts
-from hf_knn_diverse.decoding.fused_stepper import FusedStepper
 from hf_knn_diverse.decoding.groups import GroupBeamSearch, GroupRules
 from hf_knn_diverse.decoding.sampling import NucleusSampling
 from hf_knn_diverse.decoding.search import Strategy, search
@@ -38,31 +37,25 @@ class BatchSearch:
         self._codec = codec
         self._store = store
         self._pieces = Pieces(codec, OPENERS)
-        self._steppers = Steppers(twin, codec, store.key_layer if store else None)
+        self.steppers = Steppers(twin, codec, store.key_layer if store else None)
 
     def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[list[Hypothesis]]:
         """Each sentence's hypotheses, in the given order."""
         workers = self._workers(len(sentences), settings)
-        batches = self._steppers.batches(sentences, settings, workers)[::-1]  # the slowest first
-        used: list[FusedStepper] = []
+        batches = self.steppers.batches(sentences, settings, workers)[::-1]  # the slowest first
 
         def work(batch: list[int]) -> list[list[Hypothesis]]:
             chosen = [sentences[i] for i in batch]
             with (
                 torch.inference_mode(),
                 torch.autocast("cpu", enabled=False),  # the twin has its own precision
-                self._steppers.lend(
-                    [sentence.ids for sentence in chosen], settings.beam_count, used
-                ) as stepper,
+                self.steppers.lend([sentence.ids for sentence in chosen], settings.beam_count) as stepper,
             ):
                 return self._search(stepper, chosen, settings)
 
         lists = side_by_side(work, batches) if min(workers, len(batches)) > 1 else map(work, batches)
         found = dict(zip(chain(*batches), chain(*lists), strict=True))
         return [found[i] for i in range(len(sentences))]
-
-    def most_sentences(self, settings: Settings) -> int:
-        return self._steppers.most_sentences(settings)
 
     def _workers(self, sentences: int, settings: Settings) -> int:
         has_cores = self.model.device.type == "cpu" and torch.get_num_threads() >= WORKERS
@@ -94,10 +87,10 @@ class BatchSearch:
                 step.retrieve(retriever, stepper, sources)
             return step
 
-        if drafts and self._store:
+        if drafts and self._store and (size := strategy.shortlist_size):
             end_ids, limit = self._codec.end_ids, limits.item()
-            return [[greedy_with_drafts(stepper, score, self._store, constraint, end_ids, limit)]]
-        return search(stepper, strategy, score, lambda beams: beams.length >= limits)
+            return [[greedy_with_drafts(stepper, score, self._store, constraint, end_ids, limit, size)]]
+        return search(stepper, strategy, score, lambda beams: beams.length >= limits[beams.sentences])
 
     def _strategy(self, sentences: Sequence[Sentence], settings: Settings) -> Strategy:
         codec, beams = self._codec, settings.beam_count

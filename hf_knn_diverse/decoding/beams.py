@@ -43,6 +43,7 @@ def counted_length(fresh_tokens: int, length: int, source_length: int) -> int:
 class Beams:
     """Each is (sentences, beams), and the histories are (sentences, beams, steps)."""
 
+    sentences: np.ndarray  # (sentences,): their numbers in the batch
     alive: np.ndarray  # whether the model must run on it
     rows: np.ndarray  # its row in the model's last step
     scores: np.ndarray
@@ -57,8 +58,9 @@ class Beams:
         shape = (sentences, beams)
         rows = np.repeat(np.arange(sentences)[:, None], beams, 1)
         scores, log_probs = np.zeros((2, *shape), np.float32)
-        history = np.zeros((*shape, 0), np.int64)
+        history = np.zeros((*shape, 0), np.int32)
         return cls(
+            np.arange(sentences),
             np.ones(shape, bool),
             rows,
             scores,
@@ -84,20 +86,27 @@ class Beams:
         option = (*parent, columns)
         scores = self.scores[parent] + options.scores[option]
         return Beams(
+            sentences=self.sentences,
             alive=np.isfinite(scores),
             rows=self.rows[parent],
             scores=scores,
             log_probs=self.log_probs[parent] + options.log_probs[option],
             states=options.states[option],
             trails=self.trails[parent],
-            tokens=np.concatenate([self.tokens[parent], options.tokens[option][..., None]], 2),
-            origins=np.concatenate([self.origins[parent], parents[..., None]], 2),
+            tokens=np.concatenate(
+                [self.tokens[parent], options.tokens[option][..., None]], 2, dtype=np.int32
+            ),
+            origins=np.concatenate([self.origins[parent], parents[..., None]], 2, dtype=np.int32),
         )
 
     def selected(self, picks: np.ndarray) -> "Beams":
         """Beam `picks[s, i]` of sentence s."""
         at = (np.arange(len(picks))[:, None], picks)
-        return Beams(**{name: array[at] for name, array in vars(self).items()})
+        return replace(self, **{name: array[at] for name, array in vars(self).items() if array.ndim > 1})
+
+    def of_unfinished_sentences(self) -> "Beams":
+        going = self.alive.any(1)
+        return self if going.all() else Beams(**{name: array[going] for name, array in vars(self).items()})
 
     def without(self, ended: np.ndarray) -> "Beams":
         return replace(self, alive=self.alive & ~ended)

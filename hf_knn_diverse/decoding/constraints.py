@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hf_knn_diverse.corpus import PLACEHOLDER
-from hf_knn_diverse.decoding.beams import Options
+from hf_knn_diverse.decoding.beams import Beams, Options
+from hf_knn_diverse.models.kernels import with_rows
 from hf_knn_diverse.models.pieces import Pieces
 from hf_knn_diverse.models.stand_ins import NUMBERED
 
@@ -106,18 +107,17 @@ class PlaceholderConstraint:
         self._end_ids = np.array(end_ids)
         self._debts: list[Debt] = []
         self._state_of: dict[Debt, int] = {}
-        self._facts: list[tuple[bool, int, int]] = []  # per state: is watchful, size, needed token
+        self._facts = np.empty((0, 3), np.int64)  # per state: is watchful, size, needed token
         self._transitions: dict[tuple[int, int], int] = {}
         for debt in debts:
             self._add(debt)
 
     def needed_tokens(self, states: np.ndarray) -> np.ndarray:
         """A token for each state that must be among its options, so that no beam is ever stuck."""
-        return np.array(self._facts)[states, 2]
+        return self._facts[states, 2]
 
-    def restrict(self, options: Options, lengths: np.ndarray) -> Options:
-        """`lengths` is each beam's number of generated tokens."""
-        watchful, size, needed = np.moveaxis(np.array(self._facts)[options.states[..., :1]], -1, 0)
+    def restrict(self, options: Options, beams: Beams) -> Options:
+        watchful, size, needed = np.moveaxis(self._facts[options.states[..., :1]], -1, 0)
         valid = np.isfinite(options.scores)
         ends = (options.tokens[..., None] == self._end_ids).any(3)
         early_ends = ends & (size > 0)
@@ -130,7 +130,7 @@ class PlaceholderConstraint:
         moves = zip(options.states[changing].tolist(), options.tokens[changing].tolist(), strict=True)
         states = options.states.copy()
         states[changing] = [self._after(move) for move in moves]
-        must_pay = (size > 0) & (size >= (self._limits - lengths)[..., None] - 1)
+        must_pay = (size > 0) & (size >= (self._limits[beams.sentences] - beams.lengths)[..., None] - 1)
         scores[early_ends | (states == _BROKEN) | must_pay & (options.tokens != needed)] = -np.inf
         return replace(options, scores=scores, states=states.clip(min=0))
 
@@ -155,4 +155,5 @@ class PlaceholderConstraint:
         self._state_of[debt] = len(self._debts)
         self._debts.append(debt)
         needed = self._pieces.spelling(debt.next_text) if debt.next_text else self._end_ids[0]
-        self._facts.append((debt.is_watchful, debt.size, needed))
+        self._facts = with_rows(self._facts, len(self._debts))
+        self._facts[self._state_of[debt]] = debt.is_watchful, debt.size, needed

@@ -13,7 +13,7 @@ from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.decoding.beams import GAP, Beams, Hypothesis
 from hf_knn_diverse.decoding.constraints import PlaceholderConstraint
-from hf_knn_diverse.decoding.step import FEWEST_OPTIONS, Step
+from hf_knn_diverse.decoding.step import Step
 from hf_knn_diverse.decoding.stepper import Stepper
 
 _DRAFT_LENGTH = 4
@@ -26,6 +26,7 @@ def greedy_with_drafts(
     constraint: PlaceholderConstraint | None,
     end_ids: Sequence[int],
     most_new_tokens: int,
+    shortlist_size: int,
 ) -> Hypothesis:
     """`score` must treat its rows as a chain: each of them stands for one more token of the draft."""
     tokens: list[int] = []
@@ -34,7 +35,7 @@ def greedy_with_drafts(
     with stepper:
         while True:
             step = score(_chain(tokens, draft, states, trail))
-            options = step.shortlist(FEWEST_OPTIONS + len(end_ids))
+            options = step.shortlist(shortlist_size)
             for row, column in enumerate(options.scores[0].argmax(1)):
                 tokens.append(int(options.tokens[0, row, column]))
                 log_prob += float(options.log_probs[0, row, column])
@@ -69,7 +70,7 @@ def _chain(tokens: list[int], draft: list[int], states: list[int], trail: np.nda
         rows=rows[None],
         states=np.array([states]),
         trails=beams.trails + trail,
-        tokens=np.array([history], np.int64),
+        tokens=np.array([history], np.int32),
     )
 
 

@@ -8,19 +8,15 @@ import torch
 
 from hf_knn_diverse.decoding.stepper import Stepper
 from hf_knn_diverse.decoding.tree import Tree
-from hf_knn_diverse.models.attention import store
 from hf_knn_diverse.models.distribution import Distribution, Table
 from hf_knn_diverse.models.fused import Tokens
 from hf_knn_diverse.models.fusing import Fused
+from hf_knn_diverse.models.halves import store
 from hf_knn_diverse.models.kernels import with_rows
-from hf_knn_diverse.models.precedents import Nearness, Precedents
 from hf_knn_diverse.models.ranking import MOST_TO_SCAN_FOR
 from hf_knn_diverse.models.summary import Summary, likely_tokens
 
 KEY_LAYERS = (None, "ffn", "final")
-_FOR_BLOCKS = Nearness(0.01, 0.06)
-_FOR_TOKENS = Nearness(0.04, 0.15)  # a follower scores them again, so it may be further
-_SPARE_TOKENS = 15  # a row may rank its precedent's tokens otherwise
 
 
 class FusedStepper(Stepper):
@@ -28,25 +24,16 @@ class FusedStepper(Stepper):
 
     can_rewind = True
 
-    def __init__(
-        self, model: Fused, start_ids: Sequence[int], key_layer: str | None, follow_precedents: bool = False
-    ) -> None:
+    def __init__(self, model: Fused, start_ids: Sequence[int], key_layer: str | None) -> None:
         self._model, self._start_ids, self._key_layer = model, start_ids, key_layer
-        blocks, width = model.decoder.blocks, model.head.weight.shape[1]
-        self._pools = [model.decoder.new_pool(0) for _ in blocks]
-        limits = [_FOR_BLOCKS] * len(blocks) + [_FOR_TOKENS] if follow_precedents else []
-        self._precedents = [Precedents(width, limit) for limit in limits]
-        self.precedents = self._precedents[-2] if limits else None  # the last block's, which give the queries
+        self._pools = [model.decoder.new_pool(0) for _ in model.decoder.blocks]
 
     def start(self, sources: Sequence[Sequence[int]], beams: int) -> Self:
         """Begin a batch, in the memory of the last: a page's first use is slow."""
         self._sources = self._model.encoder.encode(sources, self._model.decoder)
         self._tree, self._sentences = Tree(len(sources), 0), np.arange(len(sources))
         self.ids = torch.zeros(len(sources), 0, dtype=torch.long, device="cpu")
-        room = beams * sum(map(len, sources)) // 4  # a guess at the tree's size, which saves copies
-        self._pools = [with_rows(pool, room) for pool in self._pools]
-        for precedents in self._precedents:
-            precedents.start(len(sources), room)
+        self._make_room(len(sources), beams * sum(map(len, sources)) // 4)
         return self
 
     def __enter__(self) -> Self:
@@ -61,11 +48,7 @@ class FusedStepper(Stepper):
         head, states = self._model.head, self._states
         if not shortlist_size or shortlist_size > MOST_TO_SCAN_FOR:
             return Table.of_logits(head(torch.from_numpy(states)))
-        if not self.precedents:
-            return Summary(head, states, *likely_tokens(head, states, shortlist_size))
-        size = shortlist_size + _SPARE_TOKENS
-        found = self._precedents[-1].shared("tokens", lambda rows: likely_tokens(head, states[rows], size))
-        return Summary(head, states, *found)
+        return Summary(head, states, *self._likely_tokens(shortlist_size))
 
     def rewind_and_feed(self, forget: int, tokens: list[int]) -> None:
         kept = self.ids.shape[1] - forget
@@ -85,15 +68,24 @@ class FusedStepper(Stepper):
         length, new_nodes = tree.nodes.shape[1], tree.nodes[:, -new:].ravel()
         row_of_token, positions = np.divmod(np.arange(rows * new), new)
         positions += length - new
-
-        def remember(block: int, projections: np.ndarray) -> np.ndarray:
-            self._pools[block] = with_rows(self._pools[block], tree.capacity)
-            return store(projections, self._pools[block], new_nodes)
-
         reach = tree.nodes.ravel(), row_of_token * length, positions + 1
         fed = Tokens(tokens.ravel(), positions, self._sentences[row_of_token], *reach)
-        states, inputs = self._model.decoder(fed, remember, self._sources, self._precedents[:-1])
-        if self._precedents:
-            self._precedents[-1].match(inputs, fed.sentences, fed.ids)
+        states, inputs = self._run(fed, new_nodes)
         self._states = states * np.float32(self._model.head_scale)
         self.queries = torch.from_numpy(self._states if self._key_layer == "final" else inputs)
+
+    def _make_room(self, sentences: int, nodes: int) -> None:
+        """`nodes` is a guess at the tree's size, which saves copies."""
+        self._pools = [with_rows(pool, nodes) for pool in self._pools]
+
+    def _run(self, fed: Tokens, new_nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The last states, and the last feed-forward layer's input."""
+
+        def remember(block: int, projections: np.ndarray) -> np.ndarray:
+            self._pools[block] = with_rows(self._pools[block], self._tree.capacity)
+            return store(projections, self._pools[block], new_nodes)
+
+        return self._model.decoder(fed, remember, self._sources)
+
+    def _likely_tokens(self, size: int) -> Sequence[np.ndarray]:
+        return likely_tokens(self._model.head, self._states, size)

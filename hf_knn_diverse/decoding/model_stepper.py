@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -43,9 +42,9 @@ class ModelStepper(Stepper):
         prompts: Prompts,
         beams: int,
         key_layer: str | None,
-        banned_ids: Sequence[int] = (),
+        banned_ids: Tensor | None = None,
     ) -> None:
-        self._banned = prompts.ids.new_tensor(banned_ids)
+        self._banned = prompts.ids.new_empty(0) if banned_ids is None else banned_ids
         self._model = model
         self._prompts = prompts
         self._slots = len(prompts.ids) * beams

@@ -13,7 +13,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 def distances_between(sequences: Sequence[Sequence[int]]) -> np.ndarray:
     """For each pair, the share of the longer one's n-grams that the other lacks."""
-    padded = np.full((len(sequences), max(map(len, sequences))), GAP)
+    padded = np.full((len(sequences), max(map(len, sequences))), GAP, np.int32)
     for row, tokens in zip(padded, sequences, strict=True):
         row[: len(tokens)] = tokens
     grams, sizes, _, marks = gram_sets(padded)

@@ -14,9 +14,10 @@ from hf_knn_diverse.decoding.beams import GAP, Beams, Hypothesis, Options, count
 from hf_knn_diverse.decoding.dial import Dial
 from hf_knn_diverse.decoding.overlaps import gram_sets, shared_with
 from hf_knn_diverse.decoding.pool import Pool
-from hf_knn_diverse.decoding.step import FEWEST_OPTIONS, Step
+from hf_knn_diverse.decoding.step import Step
 from hf_knn_diverse.models.kernels import kernel
 
+_FEWEST_OPTIONS = 8  # for a greedy beam: placeholders may rule out the likeliest tokens
 _MOST_OPTIONS = 16
 _CONTENDERS_PER_BEAM = 4
 _LEAST_WIDTH = 6
@@ -37,7 +38,7 @@ class SpreadSearch:
         self._source_lengths = source_lengths
         self._n, self._beams, self._dial = n, beams, Dial.at(diversity)
         self._end_ids = np.array(end_ids)
-        self.shortlist_size = int(np.clip(beams, FEWEST_OPTIONS, _MOST_OPTIONS)) + len(end_ids)
+        self.shortlist_size = int(np.clip(beams, _FEWEST_OPTIONS, _MOST_OPTIONS)) + len(end_ids)
         self._pools = [Pool(length, decode) for length in source_lengths]
         self._fresh_tokens = np.zeros((len(source_lengths), beams), np.float32)  # those that are no repeats
         self._greedy_trails = np.zeros((len(source_lengths), 1, 3), np.float32)
@@ -58,14 +59,16 @@ class SpreadSearch:
         ending = (last[..., None] == self._end_ids).any(2) & contenders.alive
         for sentence, contender in np.argwhere(ending).tolist():
             hypothesis = contenders.hypothesis(sentence, contender, truncated=False)
-            if not self._pools[sentence].add(hypothesis, is_greedy=not contender):
+            if not self._pools[beams.sentences[sentence]].add(hypothesis, is_greedy=not contender):
                 contenders.scores[sentence, contender] = -np.inf
         contenders = contenders.without(ending | (last == GAP))
-        return contenders if self._beams == 1 else self._picked(contenders, beams)
+        picked = contenders if self._beams == 1 else self._picked(contenders, beams)
+        return picked.of_unfinished_sentences()
 
     def cut_off(self, beams: Beams, stopped: np.ndarray) -> None:
         for sentence, beam in np.argwhere(stopped).tolist():
-            self._pools[sentence].add(beams.hypothesis(sentence, beam, truncated=True), is_greedy=not beam)
+            hypothesis = beams.hypothesis(sentence, beam, truncated=True)
+            self._pools[beams.sentences[sentence]].add(hypothesis, is_greedy=not beam)
 
     def hypotheses(self) -> list[list[Hypothesis]]:
         return [pool.chosen_first(self._n, self._dial) for pool in self._pools]
@@ -75,10 +78,11 @@ class SpreadSearch:
 
         One that strayed would close the gate, and outscore the others on the model's unmixed confidence.
         """
-        self._greedy_trails = np.where(beams.alive[:, :1, None], beams.trails[:, :1], self._greedy_trails)
-        (total, steps), (greedy_total, greedy_steps) = beams.trails.T[:2], self._greedy_trails.T[:2]
+        greedy = np.where(beams.alive[:, :1, None], beams.trails[:, :1], self._greedy_trails[beams.sentences])
+        self._greedy_trails[beams.sentences] = greedy
+        (total, steps), (greedy_total, greedy_steps) = beams.trails.T[:2], greedy.T[:2]
         is_further = (total * greedy_steps > greedy_total * steps).T[..., None]
-        return replace(beams, trails=np.where(is_further, self._greedy_trails, beams.trails))
+        return replace(beams, trails=np.where(is_further, greedy, beams.trails))
 
     def _contenders(self, beams: Beams, options: Options) -> tuple[np.ndarray, np.ndarray]:
         """Parents and columns: each beam's best option, the first beam's first, and the best of the rest."""
@@ -87,7 +91,9 @@ class SpreadSearch:
         parents = np.broadcast_to(np.arange(count), best.shape)
         if count == 1:
             return parents, best
-        means = (beams.scores[..., None] + options.scores) / (self._fresh_tokens[..., None] + 1)
+        means = (beams.scores[..., None] + options.scores) / (
+            self._fresh_tokens[beams.sentences, :, None] + 1
+        )
         np.put_along_axis(means, best[..., None], np.nan, 2)  # sorts after everything
         more = min(_CONTENDERS_PER_BEAM - 1, means.shape[2] - 1) * count
         more_parents, more_columns = np.divmod(
@@ -101,7 +107,8 @@ class SpreadSearch:
         unspread = 2 + int(self._dial.plain_share * self._beams)  # from greedy search's path on
         first_width = min(max(round(self._dial.first_share * self._beams), _LEAST_WIDTH), self._beams)
         for sentence in np.flatnonzero(last.alive.any(1)).tolist():
-            source_length = self._source_lengths[sentence]
+            number = last.sentences[sentence]
+            source_length = self._source_lengths[number]
             progress = 1 if waiting[sentence].any() else last.length / (_WIDENING * source_length)
             width = math.ceil(first_width + (self._beams - first_width) * progress)
             picked, fresh_tokens = _pick(
@@ -113,7 +120,7 @@ class SpreadSearch:
                 self._dial.strength,
                 self._dial.distance,
             )
-            picks[sentence, : len(picked)], self._fresh_tokens[sentence, : len(picked)] = picked, fresh_tokens
+            picks[sentence, : len(picked)], self._fresh_tokens[number, : len(picked)] = picked, fresh_tokens
         beams = contenders.selected(picks)
         return replace(beams, scores=np.where(picks < 0, -np.inf, beams.scores)).without(picks < 0)
 

@@ -15,7 +15,6 @@ from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retrieved, Retriever
 
-FEWEST_OPTIONS = 8  # for a greedy beam: placeholders may rule out the likeliest tokens
 _FIRST_NUCLEUS_SIZE = 64
 
 
@@ -32,7 +31,7 @@ class Step:
         self.beams = beams
         self.log_probs = log_probs
         self.rows = torch.from_numpy(beams.rows[beams.alive]).to(log_probs.device)
-        self.draws = Draws(generators, beams.alive.sum(1))
+        self.draws = Draws([generators[number] for number in beams.sentences.tolist()], beams.alive.sum(1))
         self.retrieved: Retrieved | None = None
         self.constraint = constraint
 
@@ -42,7 +41,7 @@ class Step:
         alive, device = self.beams.alive, self.rows.device
         trails = torch.from_numpy(self.beams.trails[alive])
         if not trails.any():
-            trails = retriever.first_trails(sources)[alive.nonzero()[0]]
+            trails = retriever.first_trails(sources)[self.beams.sentences[alive.nonzero()[0]]]
         queries, trails = stepper.queries.to(device), trails.to(device)
         self.retrieved = retriever(queries, self.log_probs, self.rows, trails, self.draws, stepper.precedents)
         self.beams = replace(self.beams, trails=per_beam(self.retrieved.trails, alive, 0))
@@ -90,7 +89,7 @@ class Step:
             log_probs=per_beam(log_probs, alive, -np.inf),
             states=np.repeat(self.beams.states[..., None], tokens.shape[1], 2),
         )
-        return self.constraint.restrict(options, self.beams.lengths) if self.constraint else options
+        return self.constraint.restrict(options, self.beams) if self.constraint else options
 
 
 def per_beam(live: Tensor, alive: np.ndarray, void: float) -> np.ndarray:

@@ -1,9 +1,10 @@
 """The stepper that suits a translator's model, and how large its batches may be."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 from transformers import PreTrainedModel
@@ -11,6 +12,7 @@ from transformers import PreTrainedModel
 from hf_knn_diverse.decoding.fused_stepper import KEY_LAYERS, FusedStepper
 from hf_knn_diverse.decoding.model_stepper import ModelStepper, Prompts
 from hf_knn_diverse.decoding.sentence import Sentence
+from hf_knn_diverse.decoding.sharing_stepper import SharingStepper
 from hf_knn_diverse.decoding.stepper import Stepper
 from hf_knn_diverse.models.batching import batches_by_length, even_batches
 from hf_knn_diverse.models.codec import Codec
@@ -19,6 +21,8 @@ from hf_knn_diverse.models.linear import Int8Linear
 from hf_knn_diverse.models.summary import banning
 from hf_knn_diverse.models.twin import copy_of
 from hf_knn_diverse.settings import Search, Settings
+
+Item = TypeVar("Item")
 
 _MOST_ROWS = {"cpu": 448, "cuda": 8_192}
 _USUAL_LEAN_ROWS = 1_536
@@ -31,14 +35,16 @@ _CACHE_SHARE_ON_GPU = 0.2
 class Steppers:
     def __init__(self, twin: PreTrainedModel, codec: Codec, key_layer: str | None) -> None:
         self._twin, self._codec, self._key_layer = twin, codec, key_layer
-        self._idle_twins: list[PreTrainedModel] = []  # a search hooks the one that it uses
+        self._idle: dict[Callable, list] = {}
+        self._banned = torch.tensor(codec.banned_ids, dtype=torch.long, device=twin.device)
 
     def most_sentences(self, settings: Settings) -> int:
         """Of a batch. For one that is sized by its tokens alone, this is a usual number."""
-        rows = _MOST_ROWS.get(self._twin.device.type, _MOST_ROWS["cpu"])
-        rows = min(rows, _MOST_LOGITS // len(self._codec.tokenizer))
         if self._is_lean(settings) and settings.beam_count > 1:
             rows = _USUAL_LEAN_ROWS
+        else:
+            rows = _MOST_ROWS.get(self._twin.device.type, _MOST_ROWS["cpu"])
+            rows = min(rows, _MOST_LOGITS // len(self._codec.tokenizer))
         return settings.batch_size or max(rows // settings.beam_count, 1)
 
     def batches(self, sentences: Sequence[Sentence], settings: Settings, workers: int) -> list[list[int]]:
@@ -53,25 +59,26 @@ class Steppers:
         rounds = math.ceil(len(sentences) / (self.most_sentences(settings) * workers)) or 1
         return list(batches_by_length(sizes, most_tokens, math.ceil(len(sentences) / (rounds * workers))))
 
-    @contextlib.contextmanager
-    def lend(self, sources: list[list[int]], beams: int, used: list[FusedStepper]) -> Iterator[Stepper]:
-        """`used` collects the steppers of batches with the same settings, whose memory serves again."""
-        codec = self._codec
+    @contextmanager
+    def lend(self, sources: list[list[int]], beams: int) -> Iterator[Stepper]:
         if fused := self._fused:
-            try:
-                stepper = used.pop()
-            except IndexError:
-                follows = beams > 1 and isinstance(fused.head, Int8Linear)
-                stepper = FusedStepper(fused, codec.start_ids, self._key_layer, follows)
-            yield stepper.start(sources, beams)
-            used.append(stepper)
+            kind = SharingStepper if beams > 1 and isinstance(fused.head, Int8Linear) else FusedStepper
+            with self._borrowed(kind, fused, self._codec.start_ids, self._key_layer) as stepper:
+                yield stepper.start(sources, beams)
         else:
-            try:
-                twin = self._idle_twins.pop()
-            except IndexError:
-                twin = copy_of(self._twin)
-            yield ModelStepper(twin, self._prompts(twin, sources), beams, self._key_layer, codec.banned_ids)
-            self._idle_twins.append(twin)
+            with self._borrowed(copy_of, self._twin) as twin:  # a search hooks the one that it uses
+                yield ModelStepper(twin, self._prompts(twin, sources), beams, self._key_layer, self._banned)
+
+    @contextmanager
+    def _borrowed(self, make: Callable[..., Item], *arguments: object) -> Iterator[Item]:
+        """One that an earlier batch has finished with, on any thread, or else a new one."""
+        idle = self._idle.setdefault(make, [])
+        try:
+            item = idle.pop()
+        except IndexError:
+            item = make(*arguments)
+        yield item
+        idle.append(item)
 
     @functools.cached_property
     @torch.inference_mode()

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hf_knn_diverse.models.halves import HALF, widened
 from hf_knn_diverse.models.kernels import aligned, exp_below_one, kernel
 
 HIDDEN = -1  # in place of a node
-HALF = np.uint16  # holds a bfloat16, which NumPy lacks
 NO_BIAS = np.zeros((0, 0), np.float32)
 
 
@@ -50,23 +50,9 @@ def attend(queries: np.ndarray, memory: Memory, reach: Reach, heads: Heads) -> n
     return output
 
 
-def store(rows: np.ndarray, pool: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """Write the last columns of each row into its node's row of `pool`, and return that."""
-    _store(rows.view(np.uint32), pool if pool.dtype == HALF else pool.view(np.uint32), nodes)
-    return pool
-
-
 @kernel
-def _store(bits: np.ndarray, pool: np.ndarray, nodes: np.ndarray) -> None:
-    for row, node in enumerate(nodes):
-        source, target = bits[row, -pool.shape[1] :], pool[node]
-        for i in range(len(target)):
-            target[i] = np.uint32(source[i] + 0x8000) >> 16 if pool.itemsize == 2 else source[i]
-
-
-@kernel
-def _widened(number: Any, is_half: bool) -> np.float32:
-    return np.uint32(np.uint32(number) << 16).view(np.float32) if is_half else np.float32(number)
+def _four(items: np.ndarray, first: int, added: Any) -> tuple[Any, Any, Any, Any]:
+    return items[first] + added, items[first + 1] + added, items[first + 2] + added, items[first + 3] + added
 
 
 @functools.cache
@@ -87,40 +73,53 @@ def _kernel_for(heads: int, key_heads: int, width: int, scale: float, is_half: b
         first_biases: np.ndarray,
         output: np.ndarray,
     ) -> None:
-        weights = np.empty((counts.max(), heads), np.float32)
+        weights, offsets = (
+            np.empty((counts.max() + 3, heads), np.float32),
+            np.zeros(counts.max() + 3, np.int64),
+        )
         flat, highest, totals = weights.reshape(-1), np.empty(heads, np.float32), np.empty(heads, np.float32)
         for row in range(len(queries)):
-            own = nodes[starts[row] : starts[row] + counts[row]]
-            highest[:], totals[:], output[row] = -np.inf, 0, 0
-            for place, node in enumerate(own):
-                if node == HIDDEN:
-                    weights[place] = -np.inf
-                    continue
+            highest[:], totals[:], output[row], seen = -np.inf, 0, 0, 0
+            for place in range(counts[row]):
+                node = nodes[starts[row] + place]
+                distance = min(max(first_biases[row] + place, 0), len(bias) - 1)
                 for head in range(heads):
-                    score, key = np.float32(0), node * stride + head // group * width
+                    weights[seen, head] = bias[distance, head] if len(bias) else 0
+                offsets[seen], seen = node * stride, seen + (node != HIDDEN)
+            # Four nodes at a time share their loads and stores. The last four are padded with the first.
+            offsets[seen : seen + 3], weights[seen : seen + 3] = offsets[0], -np.inf
+            for first in range(0, seen, 4):
+                for head in range(heads):
+                    a, b, c, d = _four(offsets, first, head // group * width)
+                    to_a = to_b = to_c = to_d = np.float32(0)
                     for i in range(width):
-                        score += queries[row, at(head * width + i)] * _widened(keys[at(key + i)], is_half)
-                    weights[place, head] = score * np.float32(scale)
-                if len(bias):
-                    distance = min(max(first_biases[row] + place, 0), len(bias) - 1)
-                    for head in range(heads):
-                        weights[place, head] += bias[distance, head]
-            for place in range(len(own)):
+                        query = queries[row, at(head * width + i)]
+                        to_a += query * widened(keys[at(a + i)], is_half)
+                        to_b += query * widened(keys[at(b + i)], is_half)
+                        to_c += query * widened(keys[at(c + i)], is_half)
+                        to_d += query * widened(keys[at(d + i)], is_half)
+                    for place, score in enumerate((to_a, to_b, to_c, to_d)):
+                        weights[at(first + place), head] += score * np.float32(scale)
+            for place in range(seen):
                 for head in range(heads):
                     highest[head] = max(highest[head], weights[place, head])
-            for place in range(len(own)):
+            for place in range(seen):
                 for head in range(heads):
                     weights[place, head] -= highest[head]
-            for i in range(len(own) * heads):
+            for i in range((seen + 3) * heads):
                 flat[i] = exp_below_one(flat[i])
-            for place, node in enumerate(own):
-                if node == HIDDEN:
-                    continue
+            for first in range(0, seen, 4):
                 for head in range(heads):
-                    weight, value = weights[place, head], node * stride + head // group * width
-                    totals[head] += weight
+                    a, b, c, d = _four(offsets, first, head // group * width)
+                    to_a, to_b, to_c, to_d = _four(weights[:, head], first, np.float32(0))
+                    totals[head] += to_a + to_b + to_c + to_d
                     for i in range(width):
-                        output[row, at(head * width + i)] += weight * _widened(values[at(value + i)], is_half)
+                        output[row, at(head * width + i)] += (
+                            to_a * widened(values[at(a + i)], is_half)
+                            + to_b * widened(values[at(b + i)], is_half)
+                            + to_c * widened(values[at(c + i)], is_half)
+                            + to_d * widened(values[at(d + i)], is_half)
+                        )
             for head in range(heads):
                 inverse = np.float32(1) / totals[head]
                 for i in range(width):

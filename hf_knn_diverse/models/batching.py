@@ -31,16 +31,16 @@ def batches_by_length(
         yield batch
 
 
-def even_batches(sizes: Mapping[int, int], tokens: float, multiple: int) -> list[list[int]]:
-    """For work without padding: the keys, sorted by size, in equal batches of about `tokens` or fewer.
+def even_batches(sizes: Mapping[int, int], tokens: float, workers: int) -> list[list[int]]:
+    """For work without padding: the keys, in equal batches of about `tokens` or fewer, the smallest first.
 
-    Their number is a `multiple` of that, where there are keys enough.
+    Each run of similar sizes is dealt to the workers like cards, so that they take equally long.
     """
     total = sum(sizes.values())
-    count = multiple * math.ceil(total / tokens / multiple)
-    batches: dict[int, list[int]] = {}
+    count = math.ceil(total / tokens / workers)
+    runs: dict[int, list[int]] = {}
     before = 0
     for item in sorted(sizes, key=sizes.__getitem__):
-        batches.setdefault((2 * before + sizes[item]) * count // (2 * total), []).append(item)
+        runs.setdefault((2 * before + sizes[item]) * count // (2 * total), []).append(item)
         before += sizes[item]
-    return list(batches.values())
+    return [run[first::workers] for run in runs.values() for first in range(min(workers, len(run)))]

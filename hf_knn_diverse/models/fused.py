@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.models.attention import NO_BIAS, Heads, Memory, Reach, attend, store
+from hf_knn_diverse.models.attention import NO_BIAS, Heads, Memory, Reach, attend
+from hf_knn_diverse.models.halves import store
 from hf_knn_diverse.models.kernels import aligned, kernel
-from hf_knn_diverse.models.precedents import Precedents
 
 Layer = Callable[[np.ndarray], np.ndarray]
 # Takes a block's number and the new rows of queries, keys and values, and returns all that they may read.
@@ -94,55 +94,52 @@ class Stack:
         return aligned(nodes, 2 * self.heads.of_keys * self.heads.width, dtype=self.pool_type)
 
     def __call__(
-        self,
-        tokens: Tokens,
-        remember: Remember,
-        sources: Sources | None = None,
-        precedents: Sequence[Precedents] = (),
+        self, tokens: Tokens, remember: Remember, sources: Sources | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The last states, and the last feed-forward layer's input. `precedents` are by block."""
-        first_biases = len(self.bias) // 2 - tokens.positions
-        reach = Reach(tokens.nodes, tokens.starts, tokens.counts, self.bias, first_biases)
-        states = self.embed(torch.from_numpy(tokens.ids), torch.from_numpy(tokens.positions)).numpy()
-        for number, block in enumerate(self.blocks):
-            rows = block.attention.read(self._input(block.attention, states))
+        """The last states, and the last feed-forward layer's input."""
+        states, reach = self.embedded(tokens), self.reach(tokens)
+        for number in range(len(self.blocks)):
+            rows = self.projected(number, states)
             memory = Memory.at_end_of(remember(number, rows), self.heads)
-            states = self._add(block.attention, states, attend(rows, memory, reach, self.heads))
-            if precedents:
-                states, inputs = self._follow(precedents[number], number, states, tokens, sources)
-            else:
-                states, inputs = self._finish(number, states, tokens.sentences, sources)
-        return self.last_norm(states) if self.last_norm else states, inputs
+            states = self.with_attention(number, states, attend(rows, memory, reach, self.heads))
+            states, inputs = self.finished(number, states, tokens.sentences, sources)
+        return self.output(states), inputs
 
-    def _finish(
+    def embedded(self, tokens: Tokens) -> np.ndarray:
+        return self.embed(torch.from_numpy(tokens.ids), torch.from_numpy(tokens.positions)).numpy()
+
+    def reach(self, tokens: Tokens) -> Reach:
+        first_biases = len(self.bias) // 2 - tokens.positions
+        return Reach(tokens.nodes, tokens.starts, tokens.counts, self.bias, first_biases)
+
+    def projected(self, number: int, states: np.ndarray) -> np.ndarray:
+        """The queries, keys and values of a block's self-attention."""
+        attention = self.blocks[number].attention
+        return attention.read(self._input(attention, states))
+
+    def with_attention(self, number: int, states: np.ndarray, found: np.ndarray) -> np.ndarray:
+        return self._add(self.blocks[number].attention, states, found)
+
+    def source_input(self, number: int, states: np.ndarray) -> np.ndarray:
+        """The states as a block's cross-attention sees them."""
+        cross_attention = self.blocks[number].cross_attention
+        assert cross_attention
+        return self._input(cross_attention, states)
+
+    def finished(
         self, number: int, states: np.ndarray, sentences: np.ndarray, sources: Sources | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """All of a block after its self-attention. It depends on a row's state and source alone."""
         _, feed_forward, cross_attention, _ = self.blocks[number]
         if cross_attention and sources:
-            queries = cross_attention.read(self._input(cross_attention, states))
+            queries = cross_attention.read(self.source_input(number, states))
             found = attend(queries, sources.memories[number], sources.reach(sentences), self.heads)
             states = self._add(cross_attention, states, found)
         inputs = self._input(feed_forward, states)
         return self._add(feed_forward, states, feed_forward.read(inputs)), inputs
 
-    def _follow(
-        self, precedents: Precedents, number: int, states: np.ndarray, tokens: Tokens, sources: Sources | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`_finish`, in which a row keeps its own state and adds the change that its precedent had."""
-        block, is_last = self.blocks[number], number == len(self.blocks) - 1
-
-        def find(rows: np.ndarray) -> list[np.ndarray]:
-            before = states[rows]
-            change, inputs = self._finish(number, before, tokens.sentences[rows], sources)
-            change -= before
-            return [change, inputs] if is_last else [change]
-
-        assert block.cross_attention
-        precedents.match(self._input(block.cross_attention, states), tokens.sentences, tokens.ids)
-        found = precedents.shared("change", find)
-        states += found[0]
-        return states, found[-1]
+    def output(self, states: np.ndarray) -> np.ndarray:
+        return self.last_norm(states) if self.last_norm else states
 
     def _input(self, sublayer: Sublayer, states: np.ndarray) -> np.ndarray:
         return sublayer.norm(states) if self.norms_first else states

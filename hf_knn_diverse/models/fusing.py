@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from hf_knn_diverse.models.architectures import architecture_of
-from hf_knn_diverse.models.attention import HALF, NO_BIAS, Heads
+from hf_knn_diverse.models.attention import NO_BIAS, Heads
 from hf_knn_diverse.models.fused import Block, Layer, Norm, Stack, Sublayer
+from hf_knn_diverse.models.halves import HALF
 from hf_knn_diverse.models.linear import PackedLinear
 
 _OWN_PACKAGES = ("transformers.", "torch.nn.", PackedLinear.__module__)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from hf_knn_diverse import DiverseTranslator
 from hf_knn_diverse.corpus import PLACEHOLDER, placeholders_match
-from hf_knn_diverse.decoding.beams import Options
+from hf_knn_diverse.decoding.beams import Beams, Options
 from hf_knn_diverse.decoding.constraints import OPENERS, Debt, PlaceholderConstraint
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.pieces import Pieces
@@ -89,7 +89,7 @@ def test_a_beam_that_wants_to_end_in_debt_pays_late_and_falls_behind(tiny):
     constraint = PlaceholderConstraint(debts, np.array([[20]]), pieces, codec.end_ids)
     tokens = np.array([[codec.tokenizer.convert_tokens_to_ids(["</s>", "%", "a"])] * 2])
     scores = np.log([[[0.98, 0.001, 0.019], [0.001, 0.001, 0.998]]])
-    options = constraint.restrict(Options(tokens, scores, scores, np.zeros_like(tokens)), np.zeros((1, 2)))
+    options = constraint.restrict(Options(tokens, scores, scores, np.zeros_like(tokens)), Beams.start(1, 2))
     ending, going_on = options.scores[0]
     assert ending.argmax() == 1
     assert ending.max() < going_on[1:].min()

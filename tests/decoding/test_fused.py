@@ -3,9 +3,12 @@ import pytest
 import torch
 
 from hf_knn_diverse import DiverseTranslator, KNNLogitsProcessor
+from hf_knn_diverse.decoding import sharing_stepper
 from hf_knn_diverse.decoding.fused_stepper import FusedStepper
+from hf_knn_diverse.decoding.sharing_stepper import SharingStepper
 from hf_knn_diverse.models.fusing import can_fuse, fuse
 from hf_knn_diverse.models.linear import LINEAR_LAYERS, can_pack
+from hf_knn_diverse.models.precedents import Nearness
 from hf_knn_diverse.models.summary import banning
 from hf_knn_diverse.models.twin import twin_of
 from tests.decoding import slow
@@ -34,11 +37,11 @@ def model_without_defaults(architecture, **config):
     return model
 
 
-def stepper_of(model, key_layer="ffn", precision=None, **options):
+def stepper_of(model, key_layer="ffn", precision=None, kind=FusedStepper):
     twin = twin_of(model, precision=precision)
     assert can_fuse(twin)
     fused = fuse(twin)
-    return FusedStepper(fused._replace(head=banning(fused.head, [])), [EOS], key_layer, **options)
+    return kind(fused._replace(head=banning(fused.head, [])), [EOS], key_layer)
 
 
 @pytest.mark.parametrize(("architecture", "config"), VARIANTS)
@@ -59,6 +62,23 @@ def test_rows_that_fork_and_end_at_random_match_whole_passes(architecture, confi
                     p_model, query = slow.model_step(model, source, prefix, key_layer)
                     np.testing.assert_allclose(stepper.log_probs(None).whole()[row].exp(), p_model, atol=2e-3)
                     torch.testing.assert_close(stepper.queries[row], query, atol=5e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("architecture", "config"), VARIANTS)
+@torch.inference_mode()
+def test_rows_that_share_only_with_their_equals_stay_within_rounding(architecture, config, monkeypatch):
+    monkeypatch.setattr(sharing_stepper, "_FOR_BLOCKS", Nearness(0, 0))
+    model, rng = model_without_defaults(architecture, **config), np.random.default_rng(0)
+    plain, sharing = (stepper_of(model, kind=kind) for kind in (FusedStepper, SharingStepper))
+    for sources in (SOURCES[1:], SOURCES):
+        errors = []
+        with plain.start(sources, 4), sharing.start(sources, 4):
+            for _ in range(14):
+                parents, tokens = np.sort(rng.integers(len(plain.ids), size=9)), rng.integers(10, 13, 9)
+                for stepper in (plain, sharing):
+                    stepper.advance(parents, tokens)
+                errors.append((sharing.queries - plain.queries).norm(dim=1) / plain.queries.norm(dim=1))
+        assert torch.cat(errors).mean() < 0.05
 
 
 @pytest.mark.parametrize("architecture", ENCODER_DECODERS)
@@ -115,7 +135,8 @@ def test_lower_precision_and_precedents_stay_near_a_real_models_distribution(esp
     expected = model(torch.tensor(source * len(targets)), labels=torch.tensor(targets)).logits.log_softmax(2)
 
     fused = fuse(twin_of(model, precision=precision))
-    stepper = FusedStepper(fused._replace(head=banning(fused.head, [])), codec.start_ids, "ffn", follows)
+    kind = SharingStepper if follows else FusedStepper
+    stepper = kind(fused._replace(head=banning(fused.head, [])), codec.start_ids, "ffn")
     rows, errors, queries = np.zeros(len(targets), int), [], []
     with stepper.start(source, len(targets)):
         for position in range(1, targets.shape[1]):
