@@ -55,16 +55,11 @@ class Suites:
         if not self.arguments.ctranslate2:
             return
         sources, prompts = self._input(3 * self.arguments.sentences)
-
-        def engine(side_by_side, batch_sizes):
-            opened = baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, "int8", side_by_side)
-            return baselines.at_each(
-                batch_sizes, baselines.ctranslate2, opened, common.t5()[1], prompts, beams=20
-            )
-
         systems = {
-            "CTranslate2, a batch for each thread": engine(True, (6, 12)),
-            "CTranslate2, one batch at a time": engine(False, (15,)),
+            "CTranslate2, a batch for each thread": self._engine(
+                "int8", prompts, (6, 12), 20, side_by_side=True
+            ),
+            "CTranslate2, one batch at a time": self._engine("int8", prompts, (15,), 20, side_by_side=False),
             "Translator": lambda: self.int8_translator(sources, n=20),
         }
         self._race("20 candidates in int8", sources, systems)
@@ -196,16 +191,16 @@ class Suites:
 
     def _ctranslate2(self, prompts, batch_sizes, beams):
         kinds = ("float32", "int8") if self.arguments.ctranslate2 else ()
-        engines = {
-            kind: baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, kind, max(batch_sizes) > 1)
+        return {
+            f"CTranslate2, {kind}": self._engine(kind, prompts, batch_sizes, beams, max(batch_sizes) > 1)
             for kind in kinds
         }
-        return {
-            f"CTranslate2, {kind}": baselines.at_each(
-                batch_sizes, baselines.ctranslate2, engine, common.t5()[1], prompts, beams=beams
-            )
-            for kind, engine in engines.items()
-        }
+
+    def _engine(self, kind, prompts, batch_sizes, beams, side_by_side):
+        engine = baselines.ctranslate2_engine(common.MODEL, self.arguments.cache, kind, side_by_side)
+        return baselines.at_each(
+            batch_sizes, baselines.ctranslate2, engine, common.t5()[1], prompts, beams=beams
+        )
 
     def _race(self, title, sources, systems):
         race(

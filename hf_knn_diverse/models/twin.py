@@ -1,6 +1,7 @@
 """A private view of a model, which we may hook and speed up without touching the caller's."""
 
 import copy
+import functools
 from collections.abc import Callable
 
 import torch
@@ -13,6 +14,10 @@ from hf_knn_diverse.models.linear import LINEAR_LAYERS, PackedLinear, can_pack
 from hf_knn_diverse.settings import Precision
 
 _MOST_PARAMETERS_TO_PACK = 1_500_000_000  # packing in float32 doubles the memory of the linear layers
+
+
+class Watch(functools.partial):
+    """A pre-hook of ours that only reads. A twin goes without it, and so can still be fused."""
 
 
 def twin_of(model: PreTrainedModel, pack: bool = True, precision: str | None = None) -> PreTrainedModel:
@@ -68,7 +73,6 @@ def _copy(module: nn.Module, linear: Callable[..., nn.Module] | None) -> nn.Modu
         training=False,
     )
     for key, hook in module._forward_pre_hooks.items():
-        # An open logits processor watches the model, and its hooks would keep the twin from being fused.
-        if str(getattr(hook, "__module__", None)).startswith("hf_knn_diverse."):
+        if isinstance(hook, Watch):
             del twin._forward_pre_hooks[key]
     return twin

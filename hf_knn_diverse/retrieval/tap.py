@@ -7,6 +7,7 @@ from transformers import PreTrainedModel
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.architectures import watch_keys
+from hf_knn_diverse.models.twin import Watch
 
 
 class Tap:
@@ -18,7 +19,7 @@ class Tap:
         self._hooks = [watch_keys(model, key_layer, self._keep_queries)]
         if model.config.is_encoder_decoder:
             self._hooks.append(
-                model.get_encoder().register_forward_pre_hook(self._keep_sources, with_kwargs=True)
+                model.get_encoder().register_forward_pre_hook(Watch(self._keep_sources), with_kwargs=True)
             )
 
     def take_queries(self, rows: int) -> Tensor:
