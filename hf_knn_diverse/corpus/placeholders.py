@@ -1,5 +1,6 @@
 """Placeholders and tags: the parts of a string that a translation must carry over."""
 
+import functools
 import itertools
 import re
 from collections import Counter
@@ -38,6 +39,7 @@ def placeholders_match(source: str, candidate: str) -> bool:
     return _signature(source) in map(_signature, readings)
 
 
+@functools.lru_cache(maxsize=4)  # a source is compared with many candidates in a row
 def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[str, ...]]], bool]:
     """The placeholders, the arguments that printf gives each, and whether it mixes its two styles."""
     placeholders = Counter(_ARGUMENT_NUMBER.sub("", found) for found in PLACEHOLDER.findall(text))

@@ -1,8 +1,11 @@
 """The n-grams that hypotheses share. One counts once in a hypothesis, so a repeat gains nothing."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numba
 import numpy as np
+from numba.extending import intrinsic
 
 from hf_knn_diverse.decoding.beams import GAP, REPEAT_ORDER
 from hf_knn_diverse.models.kernels import kernel
@@ -16,53 +19,70 @@ def distances_between(sequences: Sequence[Sequence[int]]) -> np.ndarray:
     padded = np.full((len(sequences), max(map(len, sequences))), GAP, np.int32)
     for row, tokens in zip(padded, sequences, strict=True):
         row[: len(tokens)] = tokens
-    grams, sizes, _, marks = gram_sets(padded)
-    shared = np.array([shared_with(one, grams, sizes, marks) for one in range(len(sequences))])
+    sets, sizes, _ = gram_sets(padded)
+    shared = np.array([shared_with(one, sets) for one in range(len(sequences))])
     return 1 - shared / np.maximum.outer(sizes, sizes)
 
 
 @kernel
-def gram_sets(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each row: a number for each distinct n-gram, their count, and how many tokens are no repeats.
+def gram_sets(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's n-grams as a column of bits, their count, and how many of its tokens are no repeats.
 
-    Near the start of a row, n-grams are shorter. The last result is scratch space for `shared_with`.
+    Near the start of a row, n-grams are shorter. A row ends at its first gap.
     """
+    numbers, lengths, count = _numbered_grams(sequences)
+    sets = np.zeros((count // 64 + 1, len(sequences)), np.uint64)
+    sizes, fresh_tokens = np.zeros(len(sequences), np.int64), np.zeros(len(sequences), np.int64)
+    for row in range(len(sequences)):
+        for end in range(lengths[row]):
+            for kind, number in enumerate(numbers[row, end]):
+                word, bit = number >> 6, np.uint64(1) << np.uint64(number & 63)
+                is_new = not sets[word, row] & bit
+                sets[word, row] |= bit
+                sizes[row] += is_new
+                fresh_tokens[row] += is_new and _ORDERS[kind] == REPEAT_ORDER
+    return sets, sizes, fresh_tokens
+
+
+@kernel
+def shared_with(one: int, sets: np.ndarray) -> np.ndarray:
+    """How many n-grams each row has in common with one of them."""
+    shared = np.zeros(sets.shape[1], np.int64)
+    for word in range(len(sets)):
+        own = sets[word, one]
+        for row in range(len(shared) if own else 0):
+            shared[row] += _count_bits(sets[word, row] & own)
+    return shared
+
+
+@kernel
+def _numbered_grams(sequences: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+    """A number for each n-gram, by row, last token and order; the rows' lengths; and the highest number."""
     rows, length = sequences.shape
-    bits = 2 + int(np.log2(rows * length * len(_ORDERS)))
-    hashes, last_holder = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits, np.int32)
-    grams = np.empty((rows, length * len(_ORDERS)), np.uint32)
-    sizes, fresh_tokens = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+    numbers, lengths, count = np.empty((rows, length, len(_ORDERS)), np.uint32), np.zeros(rows, np.int64), 0
+    bits = 2 + int(np.log2(numbers.size))
+    table, hashes = np.zeros(1 << bits, np.uint32), np.empty(numbers.size + 1, np.uint64)  # 0 is a free place
     for row in range(rows):
         for end in range(length):
             if sequences[row, end] == GAP:
                 break
-            code = np.uint64(0)
+            code, lengths[row] = np.uint64(0), end + 1
             for order in range(1, REPEAT_ORDER + 1):
                 token = sequences[row, end + 1 - order] if order <= end + 1 else GAP
                 code = (code + np.uint64(token + 2)) * _MIXER
                 if order != _ORDERS[0] and order != _ORDERS[1]:
                     continue
-                place = np.int64(code >> np.uint64(64 - bits))  # in a hash table; it numbers the n-gram
-                while last_holder[place] and hashes[place] != code:
-                    place = (place + 1) % len(hashes)
-                if last_holder[place] != row + 1:
-                    hashes[place], last_holder[place], grams[row, sizes[row]] = code, row + 1, place
-                    sizes[row] += 1
-                    fresh_tokens[row] += order == REPEAT_ORDER
-    return grams, sizes, fresh_tokens, np.zeros(len(hashes), np.uint8)
+                place = np.int64(code >> np.uint64(64 - bits))
+                while table[place] and hashes[table[place]] != code:
+                    place = (place + 1) % len(table)
+                if not table[place]:
+                    count += 1
+                    table[place], hashes[count] = count, code
+                numbers[row, end, int(order == _ORDERS[1])] = table[place]
+    return numbers, lengths, count
 
 
-@kernel
-def shared_with(one: int, grams: np.ndarray, sizes: np.ndarray, marks: np.ndarray) -> np.ndarray:
-    """How many n-grams each row has in common with one of them."""
-    for i in range(sizes[one]):
-        marks[grams[one, i]] = 1
-    shared = np.zeros(len(grams), np.int64)
-    for row in range(len(grams)):
-        count = 0
-        for i in range(sizes[row]):
-            count += marks[grams[row, i]]
-        shared[row] = count
-    for i in range(sizes[one]):
-        marks[grams[one, i]] = 0
-    return shared
+@intrinsic
+def _count_bits(_: Any, word: Any) -> Any:
+    """Numba has no `bit_count`."""
+    return numba.int64(word), lambda _, builder, __, arguments: builder.ctpop(*arguments)

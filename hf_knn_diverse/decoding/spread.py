@@ -140,7 +140,7 @@ def _pick(
     wanted: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `width` of one sentence's contenders, the first one first, and their fresh tokens."""
-    grams, sizes, fresh_tokens, marks = gram_sets(sequences)
+    sets, sizes, fresh_tokens = gram_sets(sequences)
     means = totals.astype(np.float64)
     for i, length in enumerate((sequences != GAP).sum(1)):
         means[i] /= counted_length(fresh_tokens[i], length, source_length)
@@ -155,6 +155,6 @@ def _pick(
                 return picks[:slot], fresh_tokens[picks[:slot]]
         means[picks[slot]] = -np.inf
         # Of the shorter one's n-grams, so that rambling on gains no distance.
-        shared = shared_with(picks[slot], grams, sizes, marks)
+        shared = shared_with(picks[slot], sets)
         total_distance += 1 - shared / np.minimum(sizes, sizes[picks[slot]])
     return picks, fresh_tokens[picks]

@@ -28,7 +28,7 @@ _MOST_ROWS = {"cpu": 448, "cuda": 8_192}
 _USUAL_LEAN_ROWS = 1_536
 _MOST_LOGITS = 2**28
 _CACHE_BYTES_ON_CPU = 2**30
-_BEAMS_PER_TREE_NODE = 3  # in a spread search, whose beams share most of their past
+_BEAMS_PER_TREE_NODE = 5  # in a spread search, whose beams share most of their past
 _CACHE_SHARE_ON_GPU = 0.2
 
 

@@ -35,7 +35,7 @@ def test_distances_equal_those_of_whole_sets(sequences):
 @given(SEQUENCES)
 def test_the_search_and_the_score_count_the_same_repeats(tokens):
     fresh_tokens = len(grams(tokens, [4]))
-    assert gram_sets(np.array([[*tokens, GAP]]))[2] == [fresh_tokens]
+    assert gram_sets(np.array([[*tokens, GAP, 0]]))[2] == [fresh_tokens]
     assert finished(tokens, -1.0).mean_log_prob(1) == -1 / fresh_tokens
 
 
