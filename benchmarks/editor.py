@@ -37,7 +37,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "no-draft": {"draft": "empty"},
     "no-draft-seed-1": {"draft": "empty", "seed": 1},
     "paper-recipe": {"recipe": "paper"},
-    "postgres-memory": {"draft": "memory", "tokenize": "char", "max_steps": 1580},
+    "postgres-memory": {"draft": "memory", "tokenize": "ja-mecab", "max_steps": 1580},
     "distilled-lexicon": {},
     "distilled-no-draft": {"draft": "empty"},
 }
@@ -151,9 +151,6 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="models to train at a time")
     parser.add_argument("--batch-scale", type=float, default=1, help="the same data in fewer, larger batches")
     parser.add_argument("--only", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument(
-        "--postgres-tokenize", default="ja-mecab", help="BLEU's tokenizer for unsplit Japanese"
-    )
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
 
@@ -165,7 +162,7 @@ def main() -> None:
         }
         for name, job in jobs.items():
             references = [target for _, target in iter_pairs(corpus_of(name, args.data) / "test", "en", "ja")]
-            tokenize = args.postgres_tokenize if name.startswith("postgres") else "none"
+            tokenize = MODELS[name].get("tokenize", "none")
             for start, output in job.result().items():
                 bleu = corpus_bleu(output["texts"], references, "ja", tokenize).score
                 cells = name, start, f"{bleu:.1f}", f"{fmean(output['rounds']):.2f}"

@@ -28,7 +28,10 @@ class EditorConfig(PreTrainedConfig):
     target_lang: str | None = None
 
     eos_penalty: float = 0.0  # taken off the log-probability of inserting nothing
-    cautious: bool = False  # after the first round: no penalty, and no token inserted beside its own copy
+    gloss_bias: float = 0.0  # added to the log-odds of keeping a token from the lexicon
+    first_blank_penalty: float = 0.0  # taken off the logit of leaving a placeholder empty, in the first round
+    later_blank_penalty: float = 0.0
+    cautious: bool = False  # after the first round: no eos_penalty, and no token put beside its own copy
     max_rounds: int = 10
     max_length_ratio: float = 2.0  # of output tokens to source tokens
     max_tokens: int = 1024  # of a source, a target or a draft

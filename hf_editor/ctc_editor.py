@@ -50,10 +50,12 @@ def ctc_loss(logits: Tensor, sizes: np.ndarray, targets: np.ndarray) -> Tensor:
     return torch.stack(losses).sum()
 
 
-def ctc_tokens(logits: Tensor, is_placeholder: np.ndarray) -> np.ndarray:
+def ctc_tokens(
+    logits: Tensor, is_placeholder: np.ndarray, blank_penalty: np.ndarray | float = 0
+) -> np.ndarray:
     """The best word for each placeholder, or PAD for a blank and for a repeat within its gap."""
     words, scores = best_words(logits)
-    tokens = np.where(scores > to_numpy(logits[:, PAD]), words, PAD)
+    tokens = np.where(scores > to_numpy(logits[:, PAD]) - blank_penalty, words, PAD)
     places = np.flatnonzero(is_placeholder)
     tokens[1:][(tokens[1:] == tokens[:-1]) & (places[1:] == places[:-1] + 1)] = PAD
     return tokens

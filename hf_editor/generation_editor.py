@@ -12,7 +12,7 @@ from transformers import GenerationMixin
 from transformers.utils import ModelOutput
 
 from .layers_editor import Decoder
-from .recipe_editor import Recipe
+from .recipe_editor import Recipe, Rules
 from .sequences_editor import DELETE, PAD, PLACEHOLDER, Origin, Sequences
 
 MIN_LENGTH_LIMIT = 10
@@ -23,14 +23,6 @@ class Step(NamedTuple):
 
     ids: list[int]
     parents: list[int]  # each token's index in the step before, or -1 if it is new
-
-
-class Rules(NamedTuple):
-    """Of one round."""
-
-    hard_constraints: bool
-    eos_penalty: float
-    may_double: bool  # whether a token may be inserted beside its own copy
 
 
 @dataclass
@@ -78,12 +70,16 @@ class EditorGenerationMixin(GenerationMixin):
         limits = limits.clip(MIN_LENGTH_LIMIT, config.max_tokens) + 2
         limits = limits.clip(max=max_length if max_new_tokens is None else max_new_tokens + 2)
 
+        first_rules = Rules(hard_constraints, config.gloss_bias, eos_penalty, config.first_blank_penalty)
+        later_rules = first_rules._replace(blank_penalty=config.later_blank_penalty)
+        if config.cautious:
+            later_rules = later_rules._replace(eos_penalty=0.0, may_double=False)
+
         history = [[Step(ids[1:-1], [-1] * (len(ids) - 2))] for ids in sequences.tolist()]
         scores = np.zeros(len(history), np.float32)
         active = np.arange(len(history))
         for number in range(max_rounds):
-            cautious = config.cautious and number > 0
-            rules = Rules(hard_constraints, 0.0 if cautious else eos_penalty, may_double=not cautious)
+            rules = later_rules if number else first_rules
             sequences, parents, scores[active] = edit_once(
                 self.heads, decoder, sequences, limits[active], rules
             )
@@ -105,11 +101,11 @@ def edit_once(
     heads: Recipe, decoder: Decoder, sequences: Sequences, limits: np.ndarray, rules: Rules
 ) -> tuple[Sequences, list[list[int]], np.ndarray]:
     """One round. Returns the new sequences, each token's old position (0 if new), and each row's score."""
-    positions, log_probs, edited, states = heads.reposition(decoder, sequences, rules.hard_constraints)
+    positions, log_probs, edited, states = heads.reposition(decoder, sequences, rules)
     scores = (log_probs * sequences.is_text).sum(1) / np.maximum(sequences.lengths - 2, 1)
     parents = positions[positions != DELETE]  # in reading order
 
-    counts = heads.placeholders(edited, states, rules.eos_penalty) * edited.is_gap
+    counts = heads.placeholders(edited, states, rules) * edited.is_gap
     if rules.hard_constraints:
         counts[edited.origins[:, 1:] == Origin.TERM_TAIL] = 0
     room = np.maximum(limits - edited.lengths, 0)[:, None]
@@ -120,7 +116,7 @@ def edit_once(
         opened = edited.insert(counts)
         ids = opened.ids[opened.mask]
         is_new = ids == PLACEHOLDER
-        ids[is_new] = heads.tokens(decoder[rows], opened[rows])
+        ids[is_new] = heads.tokens(decoder[rows], opened[rows], rules)
         if not rules.may_double:
             ids[_doubles(ids, is_new)] = PAD
         spread = np.zeros_like(ids)

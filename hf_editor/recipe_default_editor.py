@@ -16,7 +16,7 @@ from .layers_editor import Decoder
 from .layout_editor import to_numpy, to_tensor
 from .noise_editor import damaged_text, sampled_terms
 from .oracle_editor import gap_counts, missing_tokens, moving_oracle
-from .recipe_editor import Recipe, Reposition
+from .recipe_editor import Recipe, Reposition, Rules
 from .sequences_editor import (
     DELETE,
     EOS,
@@ -63,23 +63,25 @@ class DefaultRecipe(Recipe):
         logits = self.placeholder(torch.cat([states[:, :-1], states[:, 1:]], 2)).float()
         return logits + to_tensor(COUNT_PRIOR, logits.device)
 
-    def reposition(self, decoder: Decoder, sequences: Sequences, hard_constraints: bool) -> Reposition:
+    def reposition(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> Reposition:
         states = decoder(sequences)
         keep, swap = map(to_numpy, self.reposition_logits(states))
-        positions = _best_positions(keep, swap, sequences, sequences.is_term & hard_constraints)
+        # One reference often lacks a word that would do, so the head undervalues the gloss.
+        keep = keep + np.float32(rules.gloss_bias) * (sequences.origins == Origin.LEXICON)
+        positions = _best_positions(keep, swap, sequences, sequences.is_term & rules.hard_constraints)
         moved = sequences.reposition(positions)
         log_probs = -np.log1p(np.exp(-np.abs(keep)))
         return Reposition(positions, log_probs, moved, _follow(decoder, states, positions, moved))
 
-    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
+    def placeholders(self, moved: Sequences, states: Tensor, rules: Rules) -> np.ndarray:
         logits = to_numpy(self.placeholder_logits(states))
-        # The penalty makes up for the model's own short outputs. A user's text needs no such push.
-        logits[..., 0] -= np.float32(eos_penalty) * (moved.origins != Origin.TEXT).all(1, keepdims=True)
+        logits[..., 0] -= _penalties(rules.eos_penalty, moved)[:, None]
         return _with_slack(_median_counts(logits))
 
-    def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
+    def tokens(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> np.ndarray:
         is_placeholder = sequences.ids == PLACEHOLDER
-        return ctc_tokens(decoder.token_logits(sequences, is_placeholder), is_placeholder)
+        penalties = _penalties(rules.blank_penalty, sequences).repeat(is_placeholder.sum(1))
+        return ctc_tokens(decoder.token_logits(sequences, is_placeholder), is_placeholder, penalties)
 
     def loss(
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
@@ -131,6 +133,11 @@ class DefaultRecipe(Recipe):
         pair_weights = pairs * 2 / kept.sum(1).clip(min=2)[:, None, None]  # about 1 for each token
         keep_loss = _binary_loss(decoder, keep, kept, sequences.is_text)
         return keep_loss + _binary_loss(decoder, swap, swapped, pair_weights)
+
+
+def _penalties(penalty: float, sequences: Sequences) -> np.ndarray:
+    """By row. A penalty makes up for the model's own short outputs, and a user's text needs no such push."""
+    return np.float32(penalty) * (sequences.origins != Origin.TEXT).all(1)
 
 
 def _starts(reference: Sequences, draft: Sequences, rng: np.random.Generator) -> Sequences:

@@ -12,6 +12,16 @@ from .layout_editor import to_numpy
 from .sequences_editor import FIRST_WORD, Sequences
 
 
+class Rules(NamedTuple):
+    """Of one round. The config explains the numbers."""
+
+    hard_constraints: bool
+    gloss_bias: float
+    eos_penalty: float
+    blank_penalty: float
+    may_double: bool = True  # whether a token may be inserted beside its own copy
+
+
 class Reposition(NamedTuple):
     positions: np.ndarray  # (batch, length)
     log_probs: np.ndarray  # (batch, length), of the choice made for each slot
@@ -21,15 +31,15 @@ class Reposition(NamedTuple):
 
 class Recipe(nn.Module, ABC):
     @abstractmethod
-    def reposition(self, decoder: Decoder, sequences: Sequences, hard_constraints: bool) -> Reposition:
+    def reposition(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> Reposition:
         """Move and delete tokens. BOS and EOS stay, and so do hard constraints."""
 
     @abstractmethod
-    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
+    def placeholders(self, moved: Sequences, states: Tensor, rules: Rules) -> np.ndarray:
         """(batch, length - 1): how many placeholders each gap gets."""
 
     @abstractmethod
-    def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
+    def tokens(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> np.ndarray:
         """A token for each placeholder, in reading order. PAD leaves it empty."""
 
     @abstractmethod

@@ -10,7 +10,7 @@ from .layers_editor import Decoder
 from .layout_editor import to_numpy
 from .noise_editor import paper_noise
 from .oracle_editor import gap_counts, missing_tokens, paper_oracle
-from .recipe_editor import Recipe, Reposition, best_words
+from .recipe_editor import Recipe, Reposition, Rules, best_words
 from .sequences_editor import DELETE, MAX_INSERTIONS, PLACEHOLDER, Sequences
 
 
@@ -29,21 +29,21 @@ class PaperRecipe(Recipe):
     def placeholder_logits(self, states: Tensor) -> Tensor:
         return self.placeholder(torch.cat([states[:, :-1], states[:, 1:]], 2))
 
-    def reposition(self, decoder: Decoder, sequences: Sequences, hard_constraints: bool) -> Reposition:
+    def reposition(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> Reposition:
         states = decoder(sequences)
         log_probs = to_numpy(self.reposition_logits(decoder, sequences, states).log_softmax(2))
-        positions = _best_positions(log_probs, sequences, sequences.is_term & hard_constraints)
+        positions = _best_positions(log_probs, sequences, sequences.is_term & rules.hard_constraints)
         moved = sequences.reposition(positions)
         if not np.array_equal(moved.ids, sequences.ids):
             states = decoder(moved)
         return Reposition(positions, log_probs.max(2), moved, states)
 
-    def placeholders(self, moved: Sequences, states: Tensor, eos_penalty: float) -> np.ndarray:
+    def placeholders(self, moved: Sequences, states: Tensor, rules: Rules) -> np.ndarray:
         logits = to_numpy(self.placeholder_logits(states))
-        logits[..., 0] -= eos_penalty
+        logits[..., 0] -= rules.eos_penalty
         return logits.argmax(2)
 
-    def tokens(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
+    def tokens(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> np.ndarray:
         return best_words(decoder.token_logits(sequences, sequences.ids == PLACEHOLDER))[0]
 
     def loss(

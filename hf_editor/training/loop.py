@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,6 +25,7 @@ from hf_editor.training.checkpoints import Progress, RunFolder, fingerprint
 from hf_editor.training.data import TrainingData
 from hf_editor.training.models import batch_loss, new_model, tokenizer_for
 from hf_editor.training.optimization import learning_rate, mixed_precision, new_optimizers, uses_bf16
+from hf_editor.training.tuning import tune
 from hf_editor.training.vocabulary import packed, train_tokenizer, unpacked
 from hf_editor.translator import EditorTranslator
 from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs
@@ -34,7 +35,6 @@ from hf_knn_diverse.metrics import corpus_bleu
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
-EOS_PENALTIES = (0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0)
 MAX_GRADIENT_NORM = 1.0
 TRAINING_SHARE = 0.985  # of a time budget; the rest is for tuning and saving
 
@@ -205,7 +205,7 @@ class Run:
 
     def _checkpoint(self) -> None:
         progress = self.progress
-        bleu = progress.dev_bleu[str(progress.step)] = self._dev_bleu(self.translator)
+        bleu = progress.dev_bleu[str(progress.step)] = self._dev_bleu()
         self.accelerator.log({"dev_bleu": bleu}, progress.step)
         with tqdm.external_write_mode():
             logger.info(
@@ -220,14 +220,11 @@ class Run:
         self.folder.save_state(state, progress)
 
     def _finish(self) -> None:
-        """Tune the best model's `eos_penalty`."""
+        """Tune the best model's decoding."""
         progress = self.progress
         if self.translator.is_editor:
             load_model(self.model, self.folder.path / "model.safetensors")
-            scores = {
-                each: self._dev_bleu(replace(self.translator, eos_penalty=each)) for each in EOS_PENALTIES
-            }
-            self.model.config.eos_penalty, progress.best_bleu = max(scores.items(), key=lambda item: item[1])
+            progress.best_bleu = tune(self.model.config, self._dev_bleu)
             self.folder.save_model(self.model, self.translator.tokenizer, progress)
         progress.seconds = time.monotonic() - self.started
         self.folder.finish(progress)
@@ -238,10 +235,10 @@ class Run:
             self.folder.path,
         )
 
-    def _dev_bleu(self, translator: EditorTranslator) -> float:
+    def _dev_bleu(self) -> float:
         self.model.eval()
         with mixed_precision(self.bf16, self.accelerator.device):
-            return self._bleu([result.text for result in translator(source for source, _ in self.dev)])
+            return self._bleu([result.text for result in self.translator(source for source, _ in self.dev)])
 
     def _bleu(self, texts: list[str]) -> float:
         references = [target for _, target in self.dev]

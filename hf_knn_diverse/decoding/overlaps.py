@@ -51,7 +51,7 @@ def shared_with(one: int, sets: np.ndarray) -> np.ndarray:
     for word in range(len(sets)):
         own = sets[word, one]
         for row in range(len(shared) if own else 0):
-            shared[row] += _count_bits(sets[word, row] & own)
+            shared[row] += _count_bits(sets[word, row] & own)  # type: ignore[call-arg]
     return shared
 
 

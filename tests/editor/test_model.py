@@ -99,8 +99,8 @@ def test_cautious_rounds_insert_no_token_beside_its_copy(tokenizer, monkeypatch,
     keep_all = lambda states: (torch.full(states.shape[:2], 9.0), torch.tensor([[[-9.0]]]))  # noqa: E731
     penalties = []
 
-    def two_in_the_first_gap(moved, states, eos_penalty):
-        penalties.append(eos_penalty)
+    def two_in_the_first_gap(moved, states, rules):
+        penalties.append(rules.eos_penalty)
         return 2 * (moved.slots[:, 1:] == 1)
 
     monkeypatch.setattr(model.heads, "reposition_logits", keep_all)
@@ -109,6 +109,30 @@ def test_cautious_rounds_insert_no_token_beside_its_copy(tokenizer, monkeypatch,
     output = model.generate(**encode(tokenizer, ["cat"], draft="empty"), eos_penalty=2.0, max_rounds=3)
     assert tokenizer.decode(output[0], skip_special_tokens=True) == text
     assert penalties == ([2, 0] if cautious else [2, 2, 2])
+
+
+@pytest.mark.parametrize(("bias", "kept"), [(0.0, ""), (1.0, "miru bako")])
+def test_the_gloss_bias_keeps_the_lexicons_words_and_no_others(tokenizer, monkeypatch, bias, kept):
+    model = random_model(len(tokenizer), gloss_bias=bias, eos_penalty=-1e4)
+    doubtful = lambda states: (torch.full(states.shape[:2], -0.5), torch.tensor([[[-9.0]]]))  # noqa: E731
+    monkeypatch.setattr(model.heads, "reposition_logits", doubtful)
+    batch = encode(tokenizer, ["cat dog"] * 2, memory_draft=[None, "miru bako"])
+    assert tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True) == [kept, ""]
+
+
+@pytest.mark.parametrize(("first", "later"), [(1e4, -1e4), (-1e4, 1e4)])
+def test_each_blank_penalty_rules_its_own_rounds_and_spares_a_users_text(
+    tokenizer, monkeypatch, first, later
+):
+    model = random_model(len(tokenizer), first_blank_penalty=first, later_blank_penalty=later)
+    swap = lambda states: (torch.full(states.shape[:2], 9.0), torch.tensor([[[9.0]]]))  # noqa: E731
+    monkeypatch.setattr(model.heads, "reposition_logits", swap)  # so that every round changes something
+    monkeypatch.setattr(model.heads, "placeholders", lambda moved, *_: 1 * (moved.slots[:, 1:] == 1))
+    batch = encode(tokenizer, ["cat dog"] * 2, text_draft=[None, "miru bako"])
+    gloss, text = model.generate(**batch, max_rounds=2, return_dict_in_generate=True).history
+    assert [len(step.ids) for step in gloss] == [2, 2 + (first > 0), 3]
+    model.config.first_blank_penalty = model.config.later_blank_penalty = 0.0
+    assert text == model.generate(**batch, max_rounds=2, return_dict_in_generate=True).history[1]
 
 
 @pytest.mark.parametrize("count", [1, 15])

@@ -64,7 +64,7 @@ def test_the_baselines_are_stock_models_that_learn(baseline, pairs, tmp_path):
 )
 def test_a_resumed_run_ends_like_an_unbroken_one(pairs, tmp_path, monkeypatch, changes):
     settings, corpus = tiny_settings(max_steps=8, eval_steps=3, **changes), pairs[:90]
-    monkeypatch.setattr(loop.Run, "_dev_bleu", lambda run, _: run.progress.step)  # the last is the best
+    monkeypatch.setattr(loop.Run, "_dev_bleu", lambda run: run.progress.step)  # the last is the best
     train(corpus, pairs[:2], tmp_path / "whole", settings)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         after_calls(patch, loop.Run, "_step", 4, kill)
@@ -87,12 +87,12 @@ def test_a_nan_stops_the_run_and_leaves_the_checkpoint(pairs, tmp_path, monkeypa
     assert all(weight.isfinite().all() for weight in load_file(tmp_path / "model.safetensors").values())
 
 
-def test_the_best_checkpoint_is_kept_with_its_best_penalty(pairs, tmp_path, monkeypatch):
-    seen = {}
+def test_the_best_checkpoint_is_kept_with_its_best_decoding(pairs, tmp_path, monkeypatch):
+    seen, best = {}, {"gloss_bias": 1, "first_blank_penalty": 0.5, "later_blank_penalty": 0, "eos_penalty": 2}
 
-    def dev_bleu(run, translator):
-        if translator.eos_penalty is not None:
-            return 50 - abs(translator.eos_penalty - 1.5)
+    def dev_bleu(run):
+        if run.progress.step in seen:
+            return 50 - sum(abs(getattr(run.model.config, name) - value) for name, value in best.items())
         seen[run.progress.step] = run.model.heads.keep.weight.detach().clone()
         return {2: 10, 4: 30, 6: 20}[run.progress.step]
 
@@ -100,7 +100,8 @@ def test_the_best_checkpoint_is_kept_with_its_best_penalty(pairs, tmp_path, monk
     train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=6, eval_steps=2))
     assert torch.equal(load_file(tmp_path / "model.safetensors")["heads.keep.weight"], seen[4])
     config = AutoConfig.from_pretrained(tmp_path)
-    assert config.eos_penalty == 1.5 and config.cautious
+    assert {name: getattr(config, name) for name in best} == best and config.cautious
+    assert record(tmp_path)["best_bleu"] == 50
 
 
 def test_a_time_budget_becomes_a_saved_step_count(pairs, tmp_path, monkeypatch):
