@@ -38,6 +38,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "no-draft-seed-1": {"draft": "empty", "seed": 1},
     "paper-recipe": {"recipe": "paper"},
     "postgres-memory": {"draft": "memory", "tokenize": "ja-mecab", "max_steps": 1580},
+    "postgres-half": {"draft": "memory", "tokenize": "ja-mecab", "max_steps": 790},  # as many epochs
     "distilled-lexicon": {},
     "distilled-no-draft": {"draft": "empty"},
 }
@@ -62,6 +63,8 @@ def trained(name: str, data: Path, work: Path, scale: float) -> Path:
                 warmup_steps=round(settings.warmup_steps / scale),
             )
             pairs = distilled(data, work, scale) if name.startswith("distilled") else corpus / "train"
+            if name.endswith("half"):
+                pairs = list(iter_pairs(pairs, "en", "ja"))[::2]
             train(pairs, corpus / "dev", folder, settings)
     return folder
 
