@@ -93,10 +93,8 @@ class Beams:
             log_probs=self.log_probs[parent] + options.log_probs[option],
             states=options.states[option],
             trails=self.trails[parent],
-            tokens=np.concatenate(
-                [self.tokens[parent], options.tokens[option][..., None]], 2, dtype=np.int32
-            ),
-            origins=np.concatenate([self.origins[parent], parents[..., None]], 2, dtype=np.int32),
+            tokens=_appended(self.tokens[parent], options.tokens[option]),
+            origins=_appended(self.origins[parent], parents),
         )
 
     def selected(self, picks: np.ndarray) -> "Beams":
@@ -122,6 +120,10 @@ class Beams:
             origins=self.origins[at].tolist(),
             truncated=truncated,
         )
+
+
+def _appended(history: np.ndarray, latest: np.ndarray) -> np.ndarray:
+    return np.concatenate([history, latest[..., None]], 2, dtype=history.dtype)
 
 
 def best_options(beams: Beams, options: Options, count: int, among: slice) -> tuple[np.ndarray, np.ndarray]:

@@ -73,10 +73,8 @@ def _kernel_for(heads: int, key_heads: int, width: int, scale: float, is_half: b
         first_biases: np.ndarray,
         output: np.ndarray,
     ) -> None:
-        weights, offsets = (
-            np.empty((counts.max() + 3, heads), np.float32),
-            np.zeros(counts.max() + 3, np.int64),
-        )
+        room = counts.max() + 3
+        weights, offsets = np.empty((room, heads), np.float32), np.zeros(room, np.int64)
         flat, highest, totals = weights.reshape(-1), np.empty(heads, np.float32), np.empty(heads, np.float32)
         for row in range(len(queries)):
             highest[:], totals[:], output[row], seen = -np.inf, 0, 0, 0
@@ -111,14 +109,14 @@ def _kernel_for(heads: int, key_heads: int, width: int, scale: float, is_half: b
             for first in range(0, seen, 4):
                 for head in range(heads):
                     a, b, c, d = _four(offsets, first, head // group * width)
-                    to_a, to_b, to_c, to_d = _four(weights[:, head], first, np.float32(0))
-                    totals[head] += to_a + to_b + to_c + to_d
+                    of_a, of_b, of_c, of_d = _four(weights[:, head], first, np.float32(0))
+                    totals[head] += of_a + of_b + of_c + of_d
                     for i in range(width):
                         output[row, at(head * width + i)] += (
-                            to_a * widened(values[at(a + i)], is_half)
-                            + to_b * widened(values[at(b + i)], is_half)
-                            + to_c * widened(values[at(c + i)], is_half)
-                            + to_d * widened(values[at(d + i)], is_half)
+                            of_a * widened(values[at(a + i)], is_half)
+                            + of_b * widened(values[at(b + i)], is_half)
+                            + of_c * widened(values[at(c + i)], is_half)
+                            + of_d * widened(values[at(d + i)], is_half)
                         )
             for head in range(heads):
                 inverse = np.float32(1) / totals[head]
