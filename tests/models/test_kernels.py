@@ -113,9 +113,11 @@ def test_halves_are_added_by_place(seed):
 @given(st.lists(st.integers(1, 50), max_size=60), st.integers(10, 500), st.integers(1, 2))
 def test_even_batches_hold_everything_and_give_the_workers_like_shares(sizes, tokens, workers):
     batches = even_batches(dict(enumerate(sizes)), tokens, workers)
-    assert sorted(item for batch in batches for item in batch) == list(range(len(sizes)))
+    items = [item for batch in batches for item in batch]
+    assert sorted(items) == list(range(len(sizes)))
+    assert workers > 1 or items == sorted(range(len(sizes)), key=sizes.__getitem__)
     totals = [sum(sizes[item] for item in batch) for batch in batches]
-    assert all(max(totals) - 3 * max(sizes) <= total <= tokens + 2 * max(sizes) for total in totals)
+    assert all(max(totals) - 2 * max(sizes) <= total <= tokens + max(sizes) for total in totals)
     assert len(batches) >= min(workers, len(sizes))
 
 
