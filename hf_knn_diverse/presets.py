@@ -26,7 +26,12 @@ PRESETS = {
     "wmt": Preset(32, 0.2, 100, (18.9, 1.4), (0.025, 0.8), (3.7,)),
 }
 PERTURBATIONS = ("static", "adaptive", "randomized")
-PAPER_METHOD = {"search": Search.GROUPS, "keep_placeholders": False}
+PAPER_METHOD = {
+    "search": Search.GROUPS,
+    "keep_placeholders": False,
+    "keep_meaning": False,
+    "split_sentences": False,
+}
 
 
 def preset_named(name: str) -> Preset:

@@ -18,6 +18,7 @@ Scorer = Callable[[str, list[str]], Iterable[float]]  # higher is better
 MOST_NEIGHBORS = 2_048
 MOST_CANDIDATES = 512
 _BEAMS_PER_CANDIDATE = 1.4  # spread search chooses its list from a larger pool
+_FEWEST_BEAMS = 4
 
 
 class Search(enum.StrEnum):
@@ -40,6 +41,7 @@ class Retrieval:
     temperature: float | None = None  # the same
     perturbation: Perturbation | None = None
     uniquify: bool = False
+    keep_meaning: bool | None = None  # None: unless a weight and a temperature ask for the paper's rule
 
     def __post_init__(self) -> None:
         check_range("k", self.k, 1, MOST_NEIGHBORS)
@@ -48,6 +50,11 @@ class Retrieval:
             raise UserError(f"temperature must be above 0, not {self.temperature}.")
         if self.perturbation is not None and not callable(self.perturbation):
             raise UserError(f"perturbation must be one such as RandomizedKNN(2), not {self.perturbation!r}.")
+
+    @property
+    def keeps_meaning(self) -> bool:
+        is_papers_rule = self.weight is not None and self.temperature is not None
+        return not is_papers_rule if self.keep_meaning is None else self.keep_meaning
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,7 @@ class Settings(Retrieval):
     top_p: float = 0.9  # for sample
     seed: int | None = 0
     keep_placeholders: bool = True
+    split_sentences: bool = True
     exact_matches: bool | None = None  # put a source's stored translation first; None: unless weight is given
     rerank: str | Scorer | None = None  # "mbr", or a function of the source and the texts
     max_new_tokens: int | None = None  # None: follows the source's length
@@ -90,8 +98,8 @@ class Settings(Retrieval):
 
     @property
     def beam_count(self) -> int:
-        has_spares = self.search == Search.SPREAD and self.n > 1
-        return self.beams or (math.ceil(_BEAMS_PER_CANDIDATE * self.n) if has_spares else self.n)
+        with_spares = max(math.ceil(_BEAMS_PER_CANDIDATE * self.n), _FEWEST_BEAMS)
+        return self.beams or (with_spares if self.search == Search.SPREAD else self.n)
 
     @property
     def group_count(self) -> int:

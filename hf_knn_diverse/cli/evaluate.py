@@ -26,6 +26,8 @@ _LABELS = {
     **{f"distinct_{n}": f"Distinct-{n}" for n in range(1, 5)},
     "placeholder_match_rate": "Placeholders match",
     "placeholder_match_rate_where_present": "  where present",
+    "changed_number_rate": "Changed numbers",
+    "dropped_sentence_rate": "Dropped sentences",
     "comet": "COMET@1",
     "oracle_comet": "COMET@{candidates}",
     "min_pll": "MinPLL",
@@ -41,7 +43,7 @@ def evaluate(
         list[Path], typer.Option("--references", "-r", help="One reference a line. Repeat for several.")
     ],
     sources: Annotated[
-        Path | None, typer.Option(help="One source a line, for placeholders and COMET. jsonl has its own.")
+        Path | None, typer.Option(help="One source a line, for meaning and COMET. jsonl has its own.")
     ] = None,
     target_lang: Annotated[
         str | None, typer.Option(help="Chooses BLEU's tokenizer. Default: by the references' script.")

@@ -44,6 +44,9 @@ def build(
         str, typer.Option(help="ffn (the last feed-forward block's input), final, or a module's path.")
     ] = "ffn",
     index: Annotated[str | None, typer.Option(help="A FAISS factory string. Default: by size.")] = None,
+    split_sentences: Annotated[
+        bool, typer.Option(help="Also store the sentences of a paragraph, each on its own.")
+    ] = True,
     device: Device = None,
     overwrite: Overwrite = False,
     encoding: Encoding = ReadOptions.encoding,
@@ -63,7 +66,7 @@ def build(
 
     loaded, tokenizer = load_model(model, process_device() or device)
     task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
-    build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite)
+    build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite, split_sentences)
     if is_main_process():
         logger.info("Built %s with %s.", output, _size(Manifest.read(output)))
 

@@ -61,7 +61,9 @@ def translate(
     target_lang: Annotated[str | None, typer.Option(help="Without a store: the language to write.")] = None,
     template: Annotated[str | None, typer.Option(help="Without a store: the input, with {source}.")] = None,
     search: Annotated[Search | None, typer.Option(help=f"Default: {Settings.search}.")] = None,
-    beams: Annotated[int | None, typer.Option(help="Hypotheses to keep. Default: n.")] = None,
+    beams: Annotated[
+        int | None, typer.Option(help="Hypotheses to keep. 1 is fastest. Default: by n.")
+    ] = None,
     groups: Annotated[int | None, typer.Option(help="For --search groups. Default: one per beam.")] = None,
     diversity_penalty: Annotated[
         float | None, typer.Option(help=f"For --search groups. Default: {Settings.diversity_penalty}.")
@@ -82,6 +84,13 @@ def translate(
         int | None, typer.Option(help=f"For perturbations and sampling. Default: {Settings.seed}.")
     ] = None,
     keep_placeholders: Annotated[bool | None, typer.Option(help="Match the source's. Default: on.")] = None,
+    keep_meaning: Annotated[
+        bool | None,
+        typer.Option(help="Let the source overrule the store. Default: on, but for the paper's rule."),
+    ] = None,
+    split_sentences: Annotated[
+        bool | None, typer.Option(help="Translate a paragraph sentence by sentence. Default: on.")
+    ] = None,
     exact_matches: Annotated[
         bool | None, typer.Option(help="Put a stored translation first. Default: on.")
     ] = None,
@@ -142,11 +151,11 @@ def translate(
 
 
 def _reported(translations: Iterable[Translation], store: "Datastore | None") -> Iterator[Translation]:
-    """Passes them on with a progress bar, and then says what was stored already, unreadable or cut off."""
+    """Passes them on with a progress bar, and then says what was stored already, unreadable or doubtful."""
     from tqdm import tqdm
 
     unknown: Counter[str] = Counter()
-    cut_off = []
+    cut_off, flagged = [], []
     stored = 0
     hidden = True if sys.stdout.isatty() else None
     for number, translation in enumerate(
@@ -156,6 +165,8 @@ def _reported(translations: Iterable[Translation], store: "Datastore | None") ->
         stored += bool(store and store.targets_of(translation.source))
         if any(candidate.truncated for candidate in translation.candidates):
             cut_off.append(number)
+        if flags := translation.candidates[0].flags:
+            flagged.append(f"{number} ({', '.join(flags)})")
         yield translation
     if stored:
         logger.info("Segments that are in the store: %s. Leave them out of a test set.", f"{stored:,}")
@@ -164,6 +175,12 @@ def _reported(translations: Iterable[Translation], store: "Datastore | None") ->
         logger.warning(
             "The model dropped characters that it cannot read. Check the source language. Segments: %s.",
             counts,
+        )
+    if flagged:
+        logger.warning(
+            "Translations that may not say what their source says: %s, first %s. Check them.",
+            f"{len(flagged):,}",
+            ", ".join(flagged[:10]),
         )
     if cut_off:
         logger.warning(

@@ -32,6 +32,12 @@ class Candidate:
     text: str
     score: float
     truncated: bool = False  # cut off by a length limit
+    flags: Sequence[str] = ()  # signs of a changed meaning, such as "number"
+
+    @property
+    def faults(self) -> tuple[bool, int]:
+        """What comes before the score in a list's order. One that was cut off never paid for its ending."""
+        return self.truncated, len(self.flags)
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ def _json_line(translation: Translation) -> str:
     candidates = [
         {"text": candidate.text, "score": candidate.score if math.isfinite(candidate.score) else None}
         | ({"truncated": True} if candidate.truncated else {})
+        | ({"flags": list(candidate.flags)} if candidate.flags else {})
         for candidate in translation.candidates
     ]
     record: dict[str, Any] = {"source": translation.source, "candidates": candidates}
@@ -130,7 +137,9 @@ def _json_candidate(item: object) -> Candidate:
             return Candidate(text, 0.0)
         case {"text": str(text), **rest}:
             score: Any = rest.get("score", 0.0)
-            return Candidate(text, -math.inf if score is None else float(score), bool(rest.get("truncated")))
+            flags: Any = rest.get("flags", ())
+            score = -math.inf if score is None else float(score)
+            return Candidate(text, score, bool(rest.get("truncated")), tuple(flags))
     raise TypeError
 
 

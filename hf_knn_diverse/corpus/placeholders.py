@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 _PRINTF = r"""
     %%
@@ -46,12 +47,49 @@ def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[str, .
     arguments: Counter[tuple[str, tuple[str, ...]]] = Counter()
     styles = set()
     position = map(str, itertools.count(1))
-    for found in _PRINTF_PLACEHOLDER.findall(text):  # also those inside a tag's attributes
-        if found in ("%%", "%m") or found.startswith("%("):
-            continue  # these take no argument by position
+    for found in _with_arguments(text):
         numbers = _ARGUMENT_NUMBER.findall(found)
         styles.add(bool(numbers))
         # Each * takes an argument before the value does, but the value's number is written first.
         taken = numbers[1:] + numbers[:1] or itertools.islice(position, found.count("*") + 1)
         arguments[_ARGUMENT_NUMBER.sub("", found), tuple(taken)] += 1
     return placeholders, arguments, len(styles) > 1
+
+
+def with_arguments_in_place(sources: Sequence[str], translations: Sequence[str]) -> list[str]:
+    """Translations of a string's parts, for joining. printf counts arguments over the whole string.
+
+    So if one part reorders its arguments by numbering them, those of all parts are numbered on from there.
+    """
+    if any(map(_numbers_arguments, sources)) or not any(map(_numbers_arguments, translations)):
+        return list(translations)
+    counts = (sum(found.count("*") + 1 for found in _with_arguments(source)) for source in sources)
+    return list(map(_numbered, translations, itertools.accumulate(counts, initial=0)))
+
+
+def _numbered(text: str, offset: int) -> str:
+    position = itertools.count(offset + 1)
+
+    def numbered(match: re.Match[str]) -> str:
+        found = match[0]
+        if not _takes_an_argument(found):
+            return found
+        if _ARGUMENT_NUMBER.search(found):
+            return _ARGUMENT_NUMBER.sub(lambda number: f"{int(number[1]) + offset}$", found)
+        rest = re.sub(r"\*", lambda _: f"*{next(position)}$", found[1:])
+        return f"%{next(position)}${rest}"
+
+    return _PRINTF_PLACEHOLDER.sub(numbered, text)
+
+
+def _numbers_arguments(text: str) -> bool:
+    return any(map(_ARGUMENT_NUMBER.search, _with_arguments(text)))
+
+
+def _with_arguments(text: str) -> list[str]:
+    """printf's placeholders that take an argument by position, also those inside a tag's attributes."""
+    return list(filter(_takes_an_argument, _PRINTF_PLACEHOLDER.findall(text)))
+
+
+def _takes_an_argument(placeholder: str) -> bool:
+    return placeholder not in ("%%", "%m") and not placeholder.startswith("%(")

@@ -1,5 +1,6 @@
 """Building a new store."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -10,6 +11,7 @@ from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
 from hf_knn_diverse.datastore.fitting import fit
 from hf_knn_diverse.datastore.folder import commit, creating
 from hf_knn_diverse.datastore.manifest import EXACT, MANIFEST, IndexEntry, Manifest
+from hf_knn_diverse.datastore.misalignment import warn_if_misaligned
 from hf_knn_diverse.distributed import is_main_process, workers
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
@@ -26,29 +28,32 @@ def build_store(
     key_layer: str,
     factory: str | None,
     overwrite: bool,
+    split_sentences: bool,
 ) -> None:
     extractor = KeyExtractor(model, tokenizer, task, key_layer)
-    maker = ShardMaker(extractor)
+    maker = ShardMaker(extractor, split_sentences)
     with workers(maker) as map_maker:
         if not is_main_process():
             return
         pairs = iter_pairs(corpora, task.source_lang, task.target_lang)
-        width = extractor.extract([("a", "a")]).keys.shape[1]
+        width = next(extractor.teacher_force([("a", "a")])).keys.shape[1]
         if factory and factory != EXACT:
             indexing.new_index(factory, width)  # refuses a bad string before the long part
         model_fingerprint = fingerprint(model)
         with creating(path, overwrite) as folder:
             # With the old manifest in the recipe, an overwrite can resume but never reuses the old keys.
             replaced = [manifest.read_bytes() for manifest in folder.glob(MANIFEST)]
-            recipe = repr((model_fingerprint, model.dtype, len(tokenizer), task, key_layer, replaced))
+            reader = model_fingerprint, model.dtype, len(tokenizer)
+            recipe = repr((reader, task, key_layer, split_sentences, replaced))
             shards = write_shards(folder, pairs, maker, map_maker, recipe)
             if not shards:
                 raise UserError("There are no pairs to store. Give at least one that fits the model.")
+            warn_if_misaligned(folder, shards, extractor)
             index = IndexEntry(factory, automatic=False) if factory else IndexEntry()
             manifest = Manifest(
                 name_of(model), model_fingerprint, task, key_layer, width, tuple(shards), index
             )
-            commit(folder, fit(folder, manifest, extractor))
+            commit(folder, fit(folder, replace(manifest, split_sentences=split_sentences), extractor))
 
 
 def name_of(model: PreTrainedModel) -> str:

@@ -77,11 +77,10 @@ def calibrate(
     """Maximise the likelihood of some stored (number, source, target), each searched without its own keys."""
 
     def observe(batch: ForcedBatch) -> Iterator[Tensor]:
-        assert batch.logits is not None
         own = torch.tensor([pairs[i][0] for i in batch.pairs]).repeat_interleave(torch.tensor(batch.lengths))
         found = search(batch.keys, _NEIGHBORS + _SPARE_NEIGHBORS)
         found = _without(found, (pair_of(found.ids.cpu()) == own[:, None]).to(found.ids.device))
-        log_probs, values = batch.logits.float().log_softmax(1), batch.values[:, None]
+        log_probs, values = batch.log_probs, batch.values[:, None]
         steps = torch.cat([torch.arange(length) for length in batch.lengths])
         yield from (
             batch.keys.float(),
@@ -93,7 +92,7 @@ def calibrate(
         )
         yield from (log_probs.gather(1, found.tokens), log_probs.amax(1), log_probs.gather(1, values))
 
-    batches = extractor.teacher_force([pair[1:] for pair in pairs], with_logits=True)
+    batches = extractor.teacher_force([pair[1:] for pair in pairs])
     columns = zip(*(list(observe(batch)) for batch in batches), strict=True)
     keys, steps, distances, tokens, ids, right, at_neighbors, at_best, at_value = (
         torch.cat(column).cpu() for column in columns

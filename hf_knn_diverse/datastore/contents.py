@@ -41,25 +41,39 @@ class Contents:
     @cached_property
     def values(self) -> Tensor:
         """(keys + 1,). The last is 0, the token of the missing id -1."""
-        return torch.cat([*(shard.values for shard in self.shards), torch.zeros(1, dtype=torch.int32)])
+        return self._column("values", torch.int32)
+
+    @cached_property
+    def predictions(self) -> Tensor:
+        """(keys + 1,) the token that the model found likeliest at each key."""
+        return self._column("predictions", torch.int32)
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        """(keys + 1, 2) the model's for each value and each prediction, when the key was stored."""
+        return self._column("log_probs", torch.float16, 2)
 
     @cached_property
     def pair_ends(self) -> Tensor:
-        """(pairs + 1,) the id after each pair's last key. The last is 0, for the missing pair -1."""
-        ends = [
-            start + shard.lengths.cumsum(0)
-            for start, shard in zip(self.first_keys, self.shards, strict=False)
-        ]
-        return torch.cat([*ends, torch.zeros(1, dtype=torch.long)])
+        """(pairs,) the id after each pair's last key."""
+        return self._column("lengths", torch.long)[:-1].cumsum(0)
+
+    @cached_property
+    def passage_ends(self) -> Tensor:
+        """(passages,) the id after each passage's last key."""
+        return self._column("passage_lengths", torch.long)[:-1].cumsum(0)
 
     def pair_of(self, ids: Tensor) -> Tensor:
-        numbers = torch.searchsorted(self.pair_ends[:-1], ids.cpu().contiguous(), right=True)
+        numbers = torch.searchsorted(self.pair_ends, ids.cpu().contiguous(), right=True)
         return numbers.to(ids.device).masked_fill(ids < 0, -1)
 
     def tokens_after(self, ids: Tensor, n: int) -> Tensor:
-        starts = ids.cpu()
+        starts = ids.cpu().contiguous()
         following = starts[..., None] + torch.arange(n)
-        past_end = following >= self.pair_ends[self.pair_of(starts)].masked_fill(starts < 0, -1)[..., None]
+        past_end = torch.searchsorted(self.passage_ends, following, right=True) != torch.searchsorted(
+            self.passage_ends, starts[..., None], right=True
+        )
+        past_end |= starts[..., None] < 0
         tokens = self.values[following.masked_fill(past_end, -1)].long()
         return tokens.masked_fill(past_end, -1).to(ids.device)
 
@@ -75,16 +89,60 @@ class Contents:
 
     def with_source(self, source: str) -> dict[Pair, int]:
         """The pairs with exactly this source and their numbers, oldest first."""
-        hashes, numbers = self._by_source_hash
-        wanted = hash_source(source)
-        found = numbers[hashes.searchsorted(wanted) : hashes.searchsorted(wanted, side="right")].tolist()
+        found = self._pairs_by_source(source)
         pairs = zip(self.pairs(found), found, strict=True)
         return {pair: number for pair, number in pairs if pair[0] == source}
 
-    @cached_property
-    def _by_source_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = np.concatenate(
-            [np.empty(0, np.int64), *(shard.source_hashes.numpy() for shard in self.shards)]
+    def passages_with_source(self, source: str) -> list[Pair]:
+        """The passages with exactly this source, oldest first."""
+        return [
+            passage for passage in self.passages(self._passages_by_source(source)) if passage[0] == source
+        ]
+
+    def a_passage_of(self, number: int) -> Pair:
+        """One like those that the translator searches for: a sentence of the pair, if it has any."""
+        ends = self._passage_places[1]
+        first = int(ends[number - 1]) if number else 0
+        sentences = range(first + 1, ends[number])
+        return self.passages([sentences[number % len(sentences)] if sentences else first])[0]
+
+    def passages(self, numbers: list[int]) -> list[Pair]:
+        if not numbers:
+            return []
+        spans, ends = self._passage_places
+        places = zip(
+            self.pairs(ends.searchsorted(numbers, side="right")), spans[numbers].tolist(), strict=True
         )
-        numbers = hashes.argsort(kind="stable")
-        return hashes[numbers], numbers
+        return [(source[a:b], target[c:d]) for (source, target), (a, b, c, d) in places]
+
+    @cached_property
+    def _pairs_by_source(self) -> "_SourceIndex":
+        return _SourceIndex(self._column("source_hashes", torch.long)[:-1].numpy())
+
+    @cached_property
+    def _passages_by_source(self) -> "_SourceIndex":
+        return _SourceIndex(self._column("passage_hashes", torch.long)[:-1].numpy())
+
+    @cached_property
+    def _passage_places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each passage's spans, and the number after each pair's last passage."""
+        spans = torch.cat([shard.passage_spans for shard in self.shards])
+        return spans.numpy(), self._column("passage_counts", torch.long).cumsum(0).numpy()
+
+    def _column(self, name: str, dtype: torch.dtype, *width: int) -> Tensor:
+        """One tensor of all shards, and a 0 after it."""
+        return torch.cat(
+            [*(getattr(shard, name) for shard in self.shards), torch.zeros(1, *width, dtype=dtype)]
+        )
+
+
+class _SourceIndex:
+    def __init__(self, hashes: np.ndarray) -> None:
+        self._numbers = hashes.argsort(kind="stable")
+        self._hashes = hashes[self._numbers]
+
+    def __call__(self, source: str) -> list[int]:
+        """The positions of the source's hash, in rising order."""
+        wanted = hash_source(source)
+        found = slice(self._hashes.searchsorted(wanted), self._hashes.searchsorted(wanted, side="right"))
+        return self._numbers[found].tolist()

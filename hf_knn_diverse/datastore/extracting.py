@@ -7,7 +7,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -15,6 +14,7 @@ from tqdm.auto import tqdm
 from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore.folder import find_file
 from hf_knn_diverse.datastore.manifest import ShardEntry
+from hf_knn_diverse.datastore.passages import shard_of
 from hf_knn_diverse.datastore.shard import Shard
 from hf_knn_diverse.models.extraction import KeyExtractor
 
@@ -32,16 +32,14 @@ class Extraction:
 class ShardMaker:
     """The work on one chunk of pairs, which any process can do."""
 
-    def __init__(self, extractor: KeyExtractor) -> None:
+    def __init__(self, extractor: KeyExtractor, split_sentences: bool) -> None:
         self.extractor = extractor
+        self.split_sentences = split_sentences
         self.progress: Callable[[int], object] | None = None
 
     def __call__(self, pairs: list[Pair]) -> Extraction:
-        self.extractor.unknown_characters.clear()
-        found = self.extractor.extract(pairs, self.progress)
-        fits = found.lengths > 0
-        shard = Shard.of(list(compress(pairs, fits.tolist())), found.keys, found.values, found.lengths[fits])
-        return Extraction(shard, self.extractor.unknown_characters.copy())
+        shard = shard_of(pairs, self.extractor, self.split_sentences, self.progress)
+        return Extraction(shard, self.extractor.unknown_characters(pairs))
 
 
 def write_shards(

@@ -1,5 +1,6 @@
 """Fitting a store's index and calibration to its keys."""
 
+import math
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.calibration import CALIBRATION_PAIRS, calibrate
 from hf_knn_diverse.datastore.contents import Contents
@@ -17,6 +19,9 @@ from hf_knn_diverse.datastore.search import Searcher
 from hf_knn_diverse.datastore.shard import Shard, write_tensors
 from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.text.terms import Terms
+
+_MOST_PAIRS_FOR_TERMS = 100_000
 
 
 def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
@@ -25,20 +30,27 @@ def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
     contents = Contents(folder, manifest)
     count = manifest.pair_count
     numbers = random.Random(0).sample(range(count), min(count, CALIBRATION_PAIRS))
-    sample = [(number, *pair) for number, pair in zip(numbers, contents.pairs(numbers), strict=True)]
+    sample = [(number, *contents.a_passage_of(number)) for number in numbers]
     calibration = calibrate(extractor, sample, Searcher(contents), contents.pair_of)
-    sampled_sources = (source for _, source, _ in sample)
+    sampled_sources = (source for source, _ in contents.pairs(numbers))
     vocabulary = Vocabulary.of(extractor.codec, sources_in(folder, manifest.shards), sampled_sources)
     return replace(
         manifest,
         calibration=calibration.to_dict(),
         vocabulary=asdict(vocabulary),
+        terms=dict(
+            Terms.of(pairs_in(folder, manifest.shards, math.ceil(count / _MOST_PAIRS_FOR_TERMS))).causes
+        ),
         keys_until_refit=manifest.key_count,
     )
 
 
+def pairs_in(folder: Path, shards: Iterable[ShardEntry], step: int = 1) -> Iterator[Pair]:
+    return (pair for shard in shards for pair in Shard.open(folder, shard.file).pairs()[::step])
+
+
 def sources_in(folder: Path, shards: Iterable[ShardEntry]) -> Iterator[str]:
-    return (source for shard in shards for source, _ in Shard.open(folder, shard.file).pairs())
+    return (source for source, _ in pairs_in(folder, shards))
 
 
 def with_new_index(folder: Path, manifest: Manifest) -> Manifest:

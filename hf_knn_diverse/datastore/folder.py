@@ -63,11 +63,7 @@ def commit(folder: Path, manifest: Manifest) -> None:
 @contextmanager
 def editing(folder: Path) -> Iterator[None]:
     """Lock a store. Files that are not committed by the end are deleted."""
-    if is_snapshot(folder):
-        raise UserError(
-            "A store from the Hub is read-only. Copy it with save_pretrained or `hf download --local-dir`, "
-            "and change the copy."
-        )
+    check_not_snapshot(folder)
     with locked(folder):
         try:
             yield
@@ -153,6 +149,14 @@ def check_free(path: Path, overwrite: bool) -> None:
             )
     elif path.is_file() or not all(_is_ours(child.name) for child in path.glob("*")):
         raise UserError(f"{path} exists and is not a store. Choose a new or empty folder.")
+
+
+def check_not_snapshot(folder: Path) -> None:
+    if is_snapshot(folder):
+        raise UserError(
+            "A store from the Hub is read-only. Copy it with save_pretrained or `hf download --local-dir`, "
+            "and change the copy."
+        )
 
 
 def _check_size(folder: Path, file: File) -> None:

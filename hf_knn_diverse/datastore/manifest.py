@@ -10,7 +10,7 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.task import Task
 
 MANIFEST = "datastore.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATA_FILE = re.compile(r"(shard|codes|index)(-[0-9a-f]{16})+\.(safetensors|faiss)")
 EXACT = "Flat"
 
@@ -52,8 +52,11 @@ class Manifest:
     index: IndexEntry = IndexEntry()
     calibration: dict[str, Any] = field(default_factory=dict)
     vocabulary: dict[str, Any] = field(default_factory=dict)
+    terms: dict[str, Any] = field(default_factory=dict)
     keys_until_refit: int = 0  # how many more may be added before the index and calibration are redone
     settings: dict[str, Any] = field(default_factory=dict)
+    split_sentences: bool = True  # whether the sentences of a paragraph get keys of their own
+    needs_upgrade: bool = False  # its keys are of version 1, without the model's probabilities
 
     @property
     def pair_count(self) -> int:
@@ -83,6 +86,7 @@ class Manifest:
             "index": self.index.factory,
             "shards": len(self.shards),
             "bytes": sum(file.size for file in self.files),
+            "needs_upgrade": self.needs_upgrade,
             "calibration": self.calibration,
             "settings": self.settings,
         }
@@ -101,7 +105,7 @@ class Manifest:
             fields = json.loads(path.read_bytes())
             version = fields.pop("format_version")
             if version <= FORMAT_VERSION:
-                return cls._from_fields(**fields)
+                return cls._from_fields(**{"needs_upgrade": version == 1} | fields)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise damaged(path, f"cannot be read ({error})") from error
         raise UserError(f"{folder} has format version {version}, which is too new. Upgrade hf-knn-diverse.")

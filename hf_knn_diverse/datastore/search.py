@@ -24,6 +24,7 @@ class Searcher:
     def __init__(self, contents: Contents) -> None:
         self.contents = contents
         self._finders: dict[torch.device, tuple[Finder, torch.device, Tensor]] = {}
+        self._predictions: dict[torch.device, tuple[Tensor, Tensor]] = {}
         self._opening = threading.Lock()
 
     @torch.no_grad()
@@ -50,6 +51,16 @@ class Searcher:
         distances = distances[:, :k]
         ids = ids.gather(1, nearest[:, :k]).masked_fill(distances.isinf(), -1)
         return Neighbors(distances.to(home), values[ids].to(home, torch.long), ids.to(home))
+
+    def predictions_at(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        if ids.device not in self._predictions:
+            contents = self.contents
+            self._predictions[ids.device] = (
+                contents.predictions.to(ids.device),
+                contents.log_probs.to(ids.device),
+            )
+        predictions, log_probs = self._predictions[ids.device]
+        return predictions[ids].long(), log_probs[ids].float()
 
 
 def choose_finder(contents: Contents, device: torch.device) -> tuple[Finder, torch.device]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,13 @@ from hf_knn_diverse.datastore.manifest import Manifest
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.datastore.search import Searcher
 from hf_knn_diverse.datastore.updating import Change, add_pairs, remove_pairs
+from hf_knn_diverse.datastore.upgrading import upgrade
 from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.models.loading import fingerprint, load_model
+from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
 from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.text.terms import Terms
 
 
 class Datastore:
@@ -54,14 +57,16 @@ class Datastore:
         key_layer: str = "ffn",
         index: str | None = None,
         overwrite: bool = False,
+        split_sentences: bool = True,
     ) -> Datastore:
         """Build a store from a dataset, pairs or files. `index` is a FAISS factory string.
 
+        With `split_sentences`, the sentences of a paragraph get keys of their own, beside the paragraph's.
         An interrupted build resumes when called again. Under `accelerate launch`, every process must call it.
         """
         path = Path(path).expanduser().absolute()
         task = Task.for_model(model, tokenizer, source_lang, target_lang, template)
-        build_store(model, tokenizer, pairs, path, task, key_layer, index, overwrite)
+        build_store(model, tokenizer, pairs, path, task, key_layer, index, overwrite, split_sentences)
         return cls(path)
 
     @classmethod
@@ -102,6 +107,10 @@ class Datastore:
         return Vocabulary(**self.manifest.vocabulary)
 
     @property
+    def terms(self) -> Terms:
+        return Terms(self.manifest.terms)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """Tuned decoding settings, as given to `save_settings`."""
         return dict(self.manifest.settings)
@@ -118,6 +127,13 @@ class Datastore:
         """The k nearest keys of each row, with exact squared L2 distances, on the device of the queries."""
         return self._searcher(queries, k)
 
+    def predictions_at(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The token that the model found likeliest at each key, and its log-probabilities there.
+
+        Those are (..., 2): of the key's value, and of that token.
+        """
+        return self._searcher.predictions_at(ids)
+
     def pair_of(self, ids: Tensor) -> Tensor:
         """The number of the pair that each key came from; -1 for the id -1."""
         return self._contents.pair_of(ids)
@@ -129,6 +145,16 @@ class Datastore:
     def targets_of(self, source: str) -> list[str]:
         """The stored translations of exactly this source, newest first."""
         return [target for _, target in reversed(self._contents.with_source(source.strip()))]
+
+    def translation_of(self, source: str) -> str | None:
+        """The newest stored one: of the source as a pair, or else as a sentence of a stored paragraph."""
+        found = self._contents.with_source(source) or self._contents.passages_with_source(source)
+        return next((target for _, target in reversed(found)), None)
+
+    def commonest_passages(self, ids: Sequence[int], count: int) -> list[Pair]:
+        """The pairs, or sentences of pairs, that most of these keys came from."""
+        numbers = self._contents.passage_ends.numpy().searchsorted([i for i in ids if i >= 0], side="right")
+        return self._contents.passages([number for number, _ in Counter(numbers.tolist()).most_common(count)])
 
     def tokens_after(self, ids: Tensor, n: int) -> Tensor:
         """(ids, n): the value of each key and of the keys that follow it; -1 past the end of its pair."""
@@ -148,12 +174,22 @@ class Datastore:
         if (model is None) != (tokenizer is None):
             raise UserError("Give both the model and its tokenizer, or neither.")
         clean_pairs = self._read(pairs)
+        folder.check_not_snapshot(self.path)
+        extractor = self._extractor(model, tokenizer)
+        if Manifest.read(self.path).needs_upgrade:
+            upgrade(self.path, extractor)
         with self._editing() as stored:
-            if model is None:
-                model, tokenizer = load_model(self.model_id)
-            self.check_model(model)
-            extractor = KeyExtractor(model, tokenizer, self.task, self.key_layer)
             return add_pairs(stored, clean_pairs, extractor, supersede=replace)
+
+    def upgrade(
+        self, model: PreTrainedModel | None = None, tokenizer: PreTrainedTokenizerBase | None = None
+    ) -> None:
+        """Bring a store of format version 1 up to date. The translator and the processor call this.
+
+        It takes as long as a build. A read-only store is upgraded into a copy in the Hugging Face cache.
+        """
+        if self.manifest.needs_upgrade:
+            self._open(upgrade(self.path, self._extractor(model, tokenizer)))
 
     def remove(self, pairs: Corpora) -> Change:
         """Delete these pairs from the results and from the files. Pairs that are not stored are ignored."""
@@ -182,9 +218,20 @@ class Datastore:
     def __repr__(self) -> str:
         return f"Datastore({str(self.path)!r}, pairs={self.pair_count}, keys={self.key_count})"
 
-    def _open(self) -> None:
-        self._contents = folder.read_checked(self.path, lambda manifest: Contents(self.path, manifest))
+    def _open(self, path: Path | None = None) -> None:
+        path = path or self.path
+        self._contents = folder.read_checked(path, lambda manifest: Contents(path, manifest))
         self._searcher = Searcher(self._contents)
+
+    def _extractor(
+        self, model: PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None
+    ) -> KeyExtractor:
+        if model is None:
+            model, tokenizer = load_model(self.model_id)
+        self.check_model(model)
+        if tokenizer is None:
+            tokenizer = load_tokenizer(model.name_or_path or self.model_id)
+        return KeyExtractor(model, tokenizer, self.task, self.key_layer)
 
     def _read(self, pairs: Corpora) -> Iterator[Pair]:
         return iter_pairs(pairs, self.task.source_lang, self.task.target_lang)

@@ -12,12 +12,14 @@ from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.contents import Contents
 from hf_knn_diverse.datastore.extracting import ShardMaker, write_shards
-from hf_knn_diverse.datastore.fitting import fit, sources_in, with_codes, with_new_index
+from hf_knn_diverse.datastore.fitting import fit, pairs_in, sources_in, with_codes, with_new_index
 from hf_knn_diverse.datastore.folder import commit
 from hf_knn_diverse.datastore.manifest import EXACT, Manifest, ShardEntry
+from hf_knn_diverse.datastore.misalignment import warn_if_misaligned
 from hf_knn_diverse.datastore.shard import Shard, map_tensors, write_tensors
 from hf_knn_diverse.datastore.vocabulary import Vocabulary
 from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.text.terms import Terms
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +43,9 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
             elif supersede:
                 confirmed.add(pair)
 
-    maker = ShardMaker(extractor)
+    maker = ShardMaker(extractor, manifest.split_sentences)
     added = write_shards(folder, new_pairs(), maker, lambda chunks: map(maker, chunks), recipe="added")
+    warn_if_misaligned(folder, added, extractor)
     superseded: set[int] = set()
     if supersede:
         # Read back from the shards: a correction that was too long to store must not remove anything.
@@ -57,8 +60,13 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
     vocabulary = asdict(
         Vocabulary(**manifest.vocabulary).extended(extractor.codec, sources_in(folder, added))
     )
+    terms = dict(Terms(manifest.terms).extended(pairs_in(folder, added)).causes)
     manifest = replace(
-        manifest, shards=(*kept, *added), vocabulary=vocabulary, keys_until_refit=keys_until_refit
+        manifest,
+        shards=(*kept, *added),
+        vocabulary=vocabulary,
+        terms=terms,
+        keys_until_refit=keys_until_refit,
     )
     if keys_until_refit <= 0 or _lacks_index(manifest):
         manifest = fit(folder, manifest, extractor)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +16,13 @@ from hf_knn_diverse.decoding.drafts import greedy_with_drafts
 from hf_knn_diverse.decoding.groups import GroupBeamSearch, GroupRules
 from hf_knn_diverse.decoding.sampling import NucleusSampling
 from hf_knn_diverse.decoding.search import Strategy, search
-from hf_knn_diverse.decoding.sentence import Sentence
+from hf_knn_diverse.decoding.sentence import Sentence, prepare
 from hf_knn_diverse.decoding.spread import SpreadSearch
 from hf_knn_diverse.decoding.step import Step
 from hf_knn_diverse.decoding.stepper import Stepper
 from hf_knn_diverse.decoding.steppers import Steppers
 from hf_knn_diverse.decoding.workers import WORKERS, side_by_side
+from hf_knn_diverse.models.architectures import position_limit
 from hf_knn_diverse.models.codec import Codec
 from hf_knn_diverse.models.pieces import Pieces
 from hf_knn_diverse.retrieval.draws import sentence_generators
@@ -31,20 +33,28 @@ from hf_knn_diverse.settings import Search, Settings
 _FEWEST_ROWS_TO_SHARE = 64
 
 
+class Found(NamedTuple):
+    hypotheses: list[Hypothesis]
+    nearest_keys: list[int]  # to the first beam, at each step
+
+
 class BatchSearch:
     def __init__(self, twin: PreTrainedModel, codec: Codec, store: Datastore | None) -> None:
         self.model = twin
-        self._codec = codec
+        self.codec = codec
         self._store = store
         self._pieces = Pieces(codec, OPENERS)
         self.steppers = Steppers(twin, codec, store.key_layer if store else None)
 
-    def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[list[Hypothesis]]:
-        """Each sentence's hypotheses, in the given order."""
+    def prepare(self, sources: Sequence[str], settings: Settings) -> list[Sentence]:
+        return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens)
+
+    def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[Found]:
+        """In the given order."""
         workers = self._workers(len(sentences), settings)
         batches = self.steppers.batches(sentences, settings, workers)[::-1]  # the slowest first
 
-        def work(batch: list[int]) -> list[list[Hypothesis]]:
+        def work(batch: list[int]) -> list[Found]:
             chosen = [sentences[i] for i in batch]
             with (
                 torch.inference_mode(),
@@ -64,9 +74,7 @@ class BatchSearch:
         is_stateless = settings.perturbation is None or type(settings.perturbation) in BUILT_IN
         return WORKERS if has_cores and is_large and is_stateless else 1
 
-    def _search(
-        self, stepper: Stepper, sentences: Sequence[Sentence], settings: Settings
-    ) -> list[list[Hypothesis]]:
+    def _search(self, stepper: Stepper, sentences: Sequence[Sentence], settings: Settings) -> list[Found]:
         limits = np.array([[sentence.most_new_tokens] for sentence in sentences])
         sources = [sentence.ids for sentence in sentences]
         generators = sentence_generators(settings.seed, sources)
@@ -78,22 +86,28 @@ class BatchSearch:
         constraint = None
         if settings.keep_placeholders:
             debts = [sentence.debt for sentence in sentences]
-            constraint = PlaceholderConstraint(debts, limits, self._pieces, self._codec.end_ids)
+            constraint = PlaceholderConstraint(debts, limits, self._pieces, self.codec.end_ids)
         strategy = self._strategy(sentences, settings)
+
+        nearest: list[list[int]] = [[] for _ in sentences]
 
         def score(beams: Beams) -> Step:
             step = Step(beams, stepper.log_probs(strategy.shortlist_size), generators, constraint)
             if retriever:
                 step.retrieve(retriever, stepper, sources)
+            for number, key in step.nearest_keys():
+                nearest[number].append(key)
             return step
 
         if drafts and self._store and (size := strategy.shortlist_size):
-            end_ids, limit = self._codec.end_ids, limits.item()
-            return [[greedy_with_drafts(stepper, score, self._store, constraint, end_ids, limit, size)]]
-        return search(stepper, strategy, score, lambda beams: beams.length >= limits[beams.sentences])
+            end_ids, limit = self.codec.end_ids, limits.item()
+            found = [[greedy_with_drafts(stepper, score, self._store, constraint, end_ids, limit, size)]]
+        else:
+            found = search(stepper, strategy, score, lambda beams: beams.length >= limits[beams.sentences])
+        return list(map(Found, found, nearest))
 
     def _strategy(self, sentences: Sequence[Sentence], settings: Settings) -> Strategy:
-        codec, beams = self._codec, settings.beam_count
+        codec, beams = self.codec, settings.beam_count
         if settings.search == Search.SPREAD:
             lengths = [sentence.source_length for sentence in sentences]
             decode = codec.decode_translation

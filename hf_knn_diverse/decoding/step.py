@@ -1,6 +1,6 @@
 """The next-token distribution of every live beam, and the few options in it that can win."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -45,6 +45,16 @@ class Step:
         queries, trails = stepper.queries.to(device), trails.to(device)
         self.retrieved = retriever(queries, self.log_probs, self.rows, trails, self.draws, stepper.precedents)
         self.beams = replace(self.beams, trails=per_beam(self.retrieved.trails, alive, 0))
+
+    def nearest_keys(self) -> Iterable[tuple[int, int]]:
+        """The number of each sentence whose first beam is alive, and the id of that beam's nearest key."""
+        if not self.retrieved:
+            return ()
+        sentences, beams = self.beams.alive.nonzero()
+        ids = self.retrieved.neighbors.ids[:, 0].cpu().numpy()
+        return zip(
+            self.beams.sentences[sentences[beams == 0]].tolist(), ids[beams == 0].tolist(), strict=True
+        )
 
     def shortlist(self, size: int, perturb_first: bool = True) -> Options:
         """Options that include each beam's `size` best: only the model's best and the neighbours can be."""

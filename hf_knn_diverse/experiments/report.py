@@ -15,6 +15,8 @@ _COLUMNS = {
     "length_ratio": ("AveLen", ".2f"),
     "distinct_candidates": ("Distinct", ".1f"),
     "placeholder_match_rate": ("Placeholders", ".1%"),
+    "changed_number_rate": ("Changed numbers", ".1%"),
+    "dropped_sentence_rate": ("Dropped sentences", ".1%"),
     "sentences_per_second": ("Sentences/s", ".1f"),
 }
 

@@ -50,7 +50,7 @@ class Tuner:
         rivals = [
             {"k": Settings.k // 2},
             {"k": Settings.k * 2},
-            self.best_fixed_rule(),
+            self.best_fixed_rule() | {"keep_meaning": True},  # as the translator runs a saved rule
         ]
         best = max(rivals, key=self.greedy_bleu)
         if self.greedy_bleu(best) < self.greedy_bleu({}) + _LEAST_GAIN:
@@ -83,7 +83,7 @@ class Tuner:
 
     def greedy_bleu(self, options: Options) -> float:
         if (name := str(options or "the defaults")) not in self._bleu:
-            self._bleu[name] = bleu(self._lists(options), self._references, self._lang)
+            self._bleu[name] = bleu(self._lists(options | {"beams": 1}), self._references, self._lang)
             logger.info("BLEU %.1f with %s", self._bleu[name], name)
         return self._bleu[name]
 
@@ -122,12 +122,9 @@ class Tuner:
         translator, store = self._translator, self._store
         extractor = KeyExtractor(translator.model, translator.tokenizer, store.task, store.key_layer)
         batches = []
-        for batch in extractor.teacher_force(self._pairs, with_logits=True):
-            assert batch.logits is not None
+        for batch in extractor.teacher_force(self._pairs):
             found, values = store.search(batch.keys, max(_KS)), batch.values[:, None]
-            batches.append(
-                (found.distances, found.tokens, values, batch.logits.float().log_softmax(1).gather(1, values))
-            )
+            batches.append((found.distances, found.tokens, values, batch.at_values[:, None]))
         return [torch.cat(column) for column in zip(*batches, strict=True)]
 
 

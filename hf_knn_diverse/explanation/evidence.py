@@ -6,37 +6,54 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.corpus import Translation
+from hf_knn_diverse.corpus import Pair, Translation
 from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.models.distribution import Table
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retriever
-from hf_knn_diverse.settings import Retrieval
+from hf_knn_diverse.settings import Retrieval, Settings
+from hf_knn_diverse.text.alignment import aligned_sentences
 
 _PAIRS_PER_TOKEN = 3
 
 
 @torch.no_grad()
 def tokens_with_evidence(
-    extractor: KeyExtractor, store: Datastore, settings: Retrieval, translation: Translation
+    extractor: KeyExtractor, store: Datastore, settings: Settings, translation: Translation
 ) -> list[list[dict[str, Any]]]:
     """Each candidate's tokens, scored again without perturbation. They join to its text."""
-    retriever = Retriever(
-        store, Retrieval(settings.k, settings.weight, settings.temperature, None, settings.uniquify), True
+    unperturbed = Retrieval(
+        settings.k, settings.weight, settings.temperature, None, settings.uniquify, settings.keep_meaning
     )
-    source, texts = translation.source.strip(), translation.texts
+    retriever, task = Retriever(store, unperturbed, True), store.task
+    source, explained = translation.source.strip(), []
+    for text in translation.texts:
+        spans = settings.split_sentences and aligned_sentences(
+            source, text, task.source_lang, task.target_lang
+        )
+        spans = spans or [((0, len(source)), (0, len(text)))]
+        parts = [(source[slice(*one)], text[slice(*other)]) for one, other in spans]
+        tokens, end = [], 0
+        for (_, (start, next_end)), its in zip(spans, _of_pairs(extractor, retriever, parts), strict=True):
+            tokens += [_token(text[end:start], None, 0.0, []), *its]
+            end = next_end
+        explained.append([token for token in (*tokens, _token(text[end:], None, 0.0, [])) if token["text"]])
+    return explained
+
+
+def _of_pairs(extractor: KeyExtractor, retriever: Retriever, pairs: list[Pair]) -> list[list[dict[str, Any]]]:
     codec = extractor.codec
-    trail = retriever.first_trails(codec.encode_sources([codec.stand_ins(source).hide(source)]))
-    explained = [[_token(text, None, 0.0, [])] for text in texts]  # stays if the text is too long to score
-    for batch in extractor.teacher_force([(source, text) for text in texts], with_logits=True):
-        assert batch.logits is not None
-        parts = (tensor.split(batch.lengths) for tensor in (batch.keys, batch.logits, batch.values))
-        for number, keys, logits, values in zip(batch.pairs, *parts, strict=True):
-            logits[:, codec.banned_ids] = -torch.inf
-            pieces = _pieces(extractor, source, texts[number], values[:-1].tolist())
+    explained = [[_token(text, None, 0.0, [])] for _, text in pairs]  # stays if a text is too long to score
+    for batch in extractor.teacher_force(pairs):
+        parts = (tensor.split(batch.lengths) for tensor in (batch.keys, batch.log_probs, batch.values))
+        for number, keys, log_probs, values in zip(batch.pairs, *parts, strict=True):
+            source, text = pairs[number]
+            trail = retriever.first_trails(codec.encode_sources([codec.stand_ins(source).hide(source)]))
+            log_probs[:, codec.banned_ids] = -torch.inf
+            pieces = _pieces(extractor, source, text, values[:-1].tolist())
             explained[number] = _explain(
-                retriever, trail, pieces, keys, logits.float().log_softmax(1), values[:, None]
+                retriever, trail, pieces, keys, log_probs.log_softmax(1), values[:, None]
             )
     return explained
 
@@ -57,7 +74,7 @@ def _explain(
         tokens.append(
             _token(piece, round(float(probabilities[row]), 4), share, store.pairs(voters[:_PAIRS_PER_TOKEN]))
         )
-    return [token for token in tokens if token["text"]]
+    return tokens
 
 
 def _token(

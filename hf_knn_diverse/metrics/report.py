@@ -14,6 +14,7 @@ from hf_knn_diverse.metrics.comet import QualityScorer, comet_measures
 from hf_knn_diverse.metrics.diversity import distinct_candidates_measure, distinct_n_measures, dp_measure
 from hf_knn_diverse.metrics.fluency import FluencyScorer, pll_measures
 from hf_knn_diverse.metrics.inputs import Lists, Texts, as_lists, check_count, paired
+from hf_knn_diverse.metrics.meaning import meaning_measures
 from hf_knn_diverse.metrics.placeholders import placeholder_measures
 from hf_knn_diverse.metrics.tokenization import WordSplitter
 
@@ -35,8 +36,9 @@ def evaluate_candidates(
 ) -> dict[str, Any]:
     """All the metrics by name, ready for JSON. One that is undefined, such as DP of single texts, is None.
 
-    `sources` adds the placeholder rates. `bootstrap` samples add "intervals". A `baseline` is scored on the
-    same samples, and adds "baseline": its score, the difference, and that difference's interval and p-value.
+    `sources` adds the rates of kept placeholders, changed numbers and dropped sentences. `bootstrap` samples
+    add "intervals". A `baseline` is scored on the same samples, and adds "baseline": its score, the
+    difference, and that difference's interval and p-value.
     """
     lists, answers = paired(candidates, references)
     baseline_lists = None if baseline is None else as_lists(baseline)
@@ -56,6 +58,7 @@ def evaluate_candidates(
             "distinct_candidates": distinct_candidates_measure(system),
             **distinct_n_measures(system, split),
             **(placeholder_measures(system, sources) if sources is not None else {}),
+            **(meaning_measures(system, answers, sources, target_lang) if sources is not None else {}),
             **(comet_measures(system, answers, sources, comet) if comet and sources else {}),
             **(pll_measures(system, pll) if pll else {}),
         }

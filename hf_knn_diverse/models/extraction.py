@@ -1,6 +1,5 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
-import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,18 +13,22 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.architectures import key_module, position_limit, watch_keys
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.codec import Codec
+from hf_knn_diverse.models.ranking import largest
 from hf_knn_diverse.models.task import Task
 from hf_knn_diverse.models.twin import twin_of
 
-_BATCH_TOKENS = {"cpu": 2_048, "cuda": 32_768}
-_BATCH_TOKENS_WITH_LOGITS = 512
+_BATCH_LOGITS = {"cpu": 2**26, "cuda": 2**29}
+_MOST_TOKENS = 32_768
 
 
 @dataclass(frozen=True)
 class Extracted:
+    """One pair's keys."""
+
     keys: Tensor  # (keys, width), float16
     values: Tensor  # (keys,) the token that follows each key
-    lengths: Tensor  # (pairs,) keys per pair; 0 if the pair is too long for the model
+    predictions: Tensor  # (keys,) the token that the model found likeliest
+    log_probs: Tensor  # (keys, 2) the model's for the value and for the prediction
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,11 @@ class ForcedBatch:
     lengths: list[int]
     keys: Tensor  # (keys, width), pair after pair
     values: Tensor
-    logits: Tensor | None  # (keys, vocabulary)
+    log_probs: Tensor  # (keys, vocabulary)
 
-
-class _KeysFound(Exception):
-    """Ends a forward pass at the key, before the costly output projection."""
+    @property
+    def at_values(self) -> Tensor:
+        return self.log_probs.gather(1, self.values[:, None])[:, 0]
 
 
 class KeyExtractor:
@@ -49,54 +52,60 @@ class KeyExtractor:
         self.model = twin_of(model)
         self.codec = Codec(model, tokenizer, task)
         self.key_layer = key_layer
-        self.unknown_characters: Counter[str] = Counter()  # the number of pairs that hold each
 
-    def extract(self, pairs: Sequence[Pair], progress: Callable[[int], object] | None = None) -> Extracted:
-        """Keys in the order of the pairs. `progress` is told how many more pairs are done."""
-        keys: dict[int, Tensor] = {}
-        values: dict[int, Tensor] = {}
+    def extract(
+        self, pairs: Sequence[Pair], progress: Callable[[int], object] | None = None
+    ) -> list[Extracted | None]:
+        """None for a pair that is too long for the model. `progress` is told how many more pairs are done."""
+        found: list[Extracted | None] = [None] * len(pairs)
         for batch in self.teacher_force(pairs):
-            half = batch.keys.half().cpu()
+            half = batch.keys.half()
             if not half.isfinite().all():
                 raise UserError("The keys do not fit in float16. Load the model in float32 or bfloat16.")
-            keys.update(zip(batch.pairs, half.split(batch.lengths), strict=True))
-            values.update(zip(batch.pairs, batch.values.cpu().split(batch.lengths), strict=True))
+            predictions = largest(batch.log_probs, 1)[:, 0]
+            log_probs = batch.log_probs.gather(1, torch.stack([batch.values, predictions], 1))
+            by_pair = (
+                each.cpu().split(batch.lengths) for each in (half, batch.values, predictions, log_probs)
+            )
+            for pair, *fields in zip(batch.pairs, *by_pair, strict=True):
+                found[pair] = Extracted(*fields)
             if progress:
                 progress(len(batch.pairs))
-        lengths = torch.tensor([len(keys.get(pair, ())) for pair in range(len(pairs))], dtype=torch.long)
-        if not keys:
-            return Extracted(torch.empty(0, 0).half(), torch.empty(0).long(), lengths)
-        order = sorted(keys)
-        return Extracted(torch.cat([keys[i] for i in order]), torch.cat([values[i] for i in order]), lengths)
+        return found
 
-    def teacher_force(self, pairs: Sequence[Pair], with_logits: bool = False) -> Iterator[ForcedBatch]:
+    def teacher_force(self, pairs: Sequence[Pair]) -> Iterator[ForcedBatch]:
         """Batches of similar length, without the pairs that are too long for the model."""
-        sources, targets = self._encode(pairs, count_unknown=not with_logits)
+        _, sources, targets = self._encode(pairs)
         sizes = {}
         for pair, (source, target) in enumerate(zip(sources, targets, strict=True)):
             if max(len(source), len(self._lead(source)) + len(target)) <= position_limit(self.model):
                 sizes[pair] = (len(target), len(source))
-        budget = _BATCH_TOKENS.get(self.model.device.type, _BATCH_TOKENS["cpu"])
-        for batch in batches_by_length(sizes, _BATCH_TOKENS_WITH_LOGITS if with_logits else budget):
-            yield self._run(batch, [sources[i] for i in batch], [targets[i] for i in batch], with_logits)
+        most_logits = _BATCH_LOGITS.get(self.model.device.type, _BATCH_LOGITS["cpu"])
+        for batch in batches_by_length(sizes, min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS)):
+            yield self._run(batch, [sources[i] for i in batch], [targets[i] for i in batch])
 
-    def _encode(self, pairs: Sequence[Pair], count_unknown: bool) -> tuple[list[list[int]], list[list[int]]]:
+    def unknown_characters(self, pairs: Sequence[Pair]) -> Counter[str]:
+        """The characters that the model cannot read or write, and the number of pairs that hold each."""
+        return Counter(
+            character
+            for texts, source, target in zip(*self._encode(pairs), strict=True)
+            for character in self.codec.unknown_characters("".join(texts), source + target)
+        )
+
+    def _encode(
+        self, pairs: Sequence[Pair]
+    ) -> tuple[list[tuple[str, ...]], list[list[int]], list[list[int]]]:
+        """The pairs with their stand-ins, and the tokens of each side."""
         hidden = [tuple(map(self.codec.stand_ins(*pair).hide, pair)) for pair in pairs]
         sources = self.codec.encode_sources([source for source, _ in hidden])
-        targets = self.codec.encode_targets([target for _, target in hidden])
-        if count_unknown:
-            for texts, source, target in zip(hidden, sources, targets, strict=True):
-                self.unknown_characters.update(self.codec.unknown_characters("".join(texts), source + target))
-        return sources, targets
+        return hidden, sources, self.codec.encode_targets([target for _, target in hidden])
 
     def _lead(self, source: list[int]) -> list[int]:
         """What the decoder reads before the target."""
         return self.codec.start_ids if self.codec.is_encoder_decoder else source
 
     @torch.no_grad()
-    def _run(
-        self, pairs: list[int], sources: list[list[int]], targets: list[list[int]], with_logits: bool
-    ) -> ForcedBatch:
+    def _run(self, pairs: list[int], sources: list[list[int]], targets: list[list[int]]) -> ForcedBatch:
         device = self.model.device
         leads = [self._lead(source) for source in sources]
         ids, mask = self.codec.pad([lead + target for lead, target in zip(leads, targets, strict=True)])
@@ -112,13 +121,7 @@ class KeyExtractor:
             }
 
         found: list[Tensor] = []
-
-        def receive(keys: Tensor) -> None:
-            found.append(keys[predicts_target])
-            if not with_logits:
-                raise _KeysFound
-
-        logits = None
-        with watch_keys(self.model, self.key_layer, receive), contextlib.suppress(_KeysFound):
-            logits = self.model(**inputs, use_cache=False).logits[predicts_target]
-        return ForcedBatch(pairs, list(map(len, targets)), found[-1], ids[:, 1:][predicts_target], logits)
+        with watch_keys(self.model, self.key_layer, lambda keys: found.append(keys[predicts_target])):
+            logits = self.model(**inputs, use_cache=False).logits[predicts_target].float()
+        values, log_probs = ids[:, 1:][predicts_target], torch.log_softmax(logits, 1, out=logits)
+        return ForcedBatch(pairs, list(map(len, targets)), found[-1], values, log_probs)

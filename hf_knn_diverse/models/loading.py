@@ -41,6 +41,16 @@ def load_model(
     return model.to(device), tokenizer
 
 
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    try:
+        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot load the tokenizer of {name or 'an unsaved model'}. "
+            "Call store.upgrade(model, tokenizer) once."
+        ) from error
+
+
 def fingerprint(model: PreTrainedModel) -> str:
     """A hash of the signs of sampled weights: training changes them, and a dtype or device does not."""
     digests = set()

@@ -10,18 +10,24 @@ class Mixture:
     """The interpolated distribution of each row, stored as the few tokens that neighbours vote for."""
 
     def __init__(
-        self, tokens: Tensor, votes: Tensor, weight: Tensor, allowed: Tensor, uniquify: bool = False
+        self, tokens: Tensor, votes: Tensor, weight: Tensor, trust: Tensor, uniquify: bool = False
     ) -> None:
-        """`tokens`, `votes` (any positive scale) and `allowed` are (rows, k). `weight` is (rows, 1)."""
+        """`tokens`, `votes` (any positive scale) and `trust` are (rows, k). `weight` is (rows, 1).
+
+        `trust` is the share of each vote that counts. The rest goes back to the model.
+        """
         self.tokens, order = tokens.sort(dim=1)
         # A token's votes gather in the first column that holds it.
         first = torch.searchsorted(self.tokens, self.tokens)
-        totals = torch.zeros_like(votes).scatter_reduce(
-            1, first, votes.gather(1, order), "amax" if uniquify else "sum"
+        cast, counted = (
+            torch.zeros_like(votes).scatter_reduce(
+                1, first, each.gather(1, order), "amax" if uniquify else "sum"
+            )
+            for each in (votes, votes * trust)
         )
-        p_knn = totals / totals.sum(1, keepdim=True).clamp(min=torch.finfo(votes.dtype).tiny)
-        # Votes for banned tokens go back to the model, so that a forced token keeps probability 1.
-        self._from_store = weight * p_knn * allowed.gather(1, order)
+        self._from_store = (
+            weight * counted / cast.sum(1, keepdim=True).clamp(min=torch.finfo(votes.dtype).tiny)
+        )
         self._log_model_weight = (1 - self._from_store.sum(1, keepdim=True)).clamp(min=_LEAST_WEIGHT).log()
 
     def from_store(self, tokens: Tensor) -> Tensor:

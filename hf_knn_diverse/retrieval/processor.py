@@ -23,8 +23,8 @@ class KNNLogitsProcessor(LogitsProcessor):
     """Interpolates the model's next-token distribution with that of the nearest keys in a store.
 
     `weight` and `temperature` together give the paper's rule. Without them, the store's calibration sets
-    both at each step. Hooks on the model read the queries until `close()`, the end of a `with` block
-    or garbage collection.
+    both at each step, and a neighbour loses its vote where the source contradicts it. Hooks on the model
+    read the queries until `close()`, the end of a `with` block or garbage collection.
     """
 
     def __init__(
@@ -37,10 +37,14 @@ class KNNLogitsProcessor(LogitsProcessor):
         perturbation: Perturbation | None = None,
         uniquify: bool = False,
         seed: int | None = None,
+        keep_meaning: bool | None = None,
     ) -> None:
         check_range("The seed", seed, 0)
         store.check_model(model)
-        self.retriever = Retriever(store, Retrieval(k, weight, temperature, perturbation, uniquify))
+        settings = Retrieval(k, weight, temperature, perturbation, uniquify, keep_meaning)
+        if settings.keeps_meaning:
+            store.upgrade(model)
+        self.retriever = Retriever(store, settings)
         self.seed = seed
         self._model = model
         self._trails = Trails()

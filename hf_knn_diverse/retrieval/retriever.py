@@ -14,12 +14,11 @@ from hf_knn_diverse.datastore.gate import GATE_NEIGHBORS
 from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.models.distribution import Distribution
 from hf_knn_diverse.models.precedents import Precedents
+from hf_knn_diverse.retrieval.discount import BANNED, discount
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.interpolation import Mixture
 from hf_knn_diverse.retrieval.lookup import Lookup
 from hf_knn_diverse.settings import Retrieval
-
-_BANNED = -1e30  # some processors ban with the lowest float instead of -inf
 
 
 @dataclass(frozen=True)
@@ -61,21 +60,28 @@ class Retriever:
         perturbed = settings.perturbation(lookup) if settings.perturbation else None
         nearest = lookup.neighbors(max(settings.k, GATE_NEIGHBORS))
 
-        def model_log_probs(neighbors: Neighbors) -> Tensor:
-            return log_probs.at(rows, neighbors.tokens)
+        def judged(neighbors: Neighbors) -> tuple[Tensor, Tensor]:
+            """The model's log-probability of each neighbour's token, and how much of its vote counts."""
+            if not settings.keeps_meaning:
+                now = log_probs.at(rows, neighbors.tokens)
+                return now, now > BANNED  # so that a forced token keeps probability 1
+            predictions, then = self.store.predictions_at(neighbors.ids)
+            tokens = torch.stack([neighbors.tokens, predictions], 2)
+            now = log_probs.at(rows, tokens.flatten(1)).view_as(then)
+            return now[..., 0], discount(then, now)
 
         # Only unperturbed neighbours set the weight: noise inflates distances, which would close the gate.
-        at_nearest, best = model_log_probs(nearest), log_probs.highest()[rows]
+        (at_nearest, trust), best = judged(nearest), log_probs.highest()[rows]
         gate, trails = self.store.calibration.gate(nearest, at_nearest, best, trails, self.chain)
         gate = gate.overridden(settings.weight, settings.temperature)
 
-        def mix(neighbors: Neighbors, at_neighbors: Tensor) -> Mixture:
+        def mix(neighbors: Neighbors, at_neighbors: Tensor, trust: Tensor) -> Mixture:
             votes = gate.votes(neighbors.distances, at_neighbors)
-            return Mixture(neighbors.tokens, votes, gate.weight, at_neighbors > _BANNED, settings.uniquify)
+            return Mixture(neighbors.tokens, votes, gate.weight, trust, settings.uniquify)
 
         neighbors = nearest.nearest(settings.k)
-        clean = mix(neighbors, at_nearest[:, : settings.k])
-        noisy = clean if perturbed is None else mix(perturbed, model_log_probs(perturbed))
+        clean = mix(neighbors, at_nearest[:, : settings.k], trust[:, : settings.k])
+        noisy = clean if perturbed is None else mix(perturbed, *judged(perturbed))
         return Retrieved(neighbors, clean, noisy, trails)
 
     def _search_by(self, precedents: Precedents, queries: Tensor, k: int) -> Neighbors:

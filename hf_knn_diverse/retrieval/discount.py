@@ -1,0 +1,20 @@
+"""How much of a neighbour's vote counts, given that its source is not the present one.
+
+A key keeps the model's probabilities from when it was stored. A term that the model never liked keeps its
+vote. A "200" that the model was sure of then, and rejects now that the source says 240, loses it.
+"""
+
+import torch
+from torch import Tensor
+
+# The nats by which a probability may fall at no cost: of the key's value, and of the model's own prediction.
+# The second tells where the first cannot: to a model that lacks a term, it is unlikely under any source.
+_MARGINS = (1.0, 3.0)
+BANNED = -1e30  # some processors ban with the lowest float instead of -inf
+
+
+def discount(then: Tensor, now: Tensor) -> Tensor:
+    """min(1, e^margin * p_now / p_then), the lesser of the two. Both log-probabilities are (rows, k, 2)."""
+    rise = (now - then + now.new_tensor(_MARGINS)).clamp(max=0)
+    of_value, of_prediction = rise.unbind(2)
+    return torch.minimum(of_value, of_prediction.masked_fill(now[..., 1] < BANNED, 0)).exp()

@@ -1,0 +1,1 @@
+"""From segments to lists of candidates: stored translations, sentences, and second opinions."""

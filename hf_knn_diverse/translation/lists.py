@@ -1,0 +1,113 @@
+"""Searching sentences for lists of candidates. A doubtful list gets a second opinion from the model alone."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from hf_knn_diverse.corpus import Candidate, Translation, placeholders_match
+from hf_knn_diverse.datastore import Datastore
+from hf_knn_diverse.decoding.batch import BatchSearch
+from hf_knn_diverse.decoding.beams import Hypothesis
+from hf_knn_diverse.decoding.sentence import Sentence
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.architectures import position_limit
+from hf_knn_diverse.settings import Search, Settings
+from hf_knn_diverse.text.checks import Flag, SourceCheck
+from hf_knn_diverse.text.edits import Edit
+from hf_knn_diverse.text.sentences import primary_language
+from hf_knn_diverse.translation.choice import Choice, rank
+
+_MATCHES_TO_COMPARE = 3
+
+
+class TooLong(UserError):
+    def __init__(self, sentence: str, tokens: int, positions: int) -> None:
+        super().__init__(
+            f"({sentence[:30]!r}...) has {tokens:,} tokens, too many for the model's {positions:,} "
+            "positions. Split it into shorter sentences."
+        )
+        self.sentence = sentence
+
+
+class SentenceLists:
+    def __init__(self, searcher: BatchSearch, store: Datastore | None) -> None:
+        self._searcher, self._store = searcher, store
+        task = searcher.codec.task
+        self.languages = primary_language(task.source_lang), primary_language(task.target_lang)
+
+    def __call__(
+        self, sources: Sequence[str], stored: Sequence[str | None], settings: Settings
+    ) -> list[Translation]:
+        """A `stored` translation comes first, and counts as certain. The sources are distinct."""
+        if not sources:
+            return []
+        sentences = self._searcher.prepare(sources, settings)
+        for source, sentence in zip(sources, sentences, strict=True):
+            if not sentence.most_new_tokens:
+                raise TooLong(source, len(sentence.ids), position_limit(self._searcher.model))
+        found = self._searcher(sentences, settings)
+        checks, choices = {}, {}
+        for source, target, sentence, (hypotheses, keys) in zip(
+            sources, stored, sentences, found, strict=True
+        ):
+            checks[source] = self._check(source, keys) if settings.keeps_meaning else None
+            candidates = self._candidates(source, sentence, hypotheses, settings)
+            choices[source] = Choice(candidates, target, checks[source], settings)
+
+        asks_the_model = settings.keeps_meaning and self._store is not None and settings.weight != 0
+        doubtful = {source: choice for source, choice in choices.items() if choice.doubts}
+        edits = {
+            source: check.edit
+            for source, choice in doubtful.items()
+            if Flag.STALE in choice.doubts and (check := checks[source]) and check.edit
+        }
+        opinions = self._second_opinions(doubtful, edits, settings) if asks_the_model else {}
+        for source, choice in doubtful.items():
+            choice.settle_doubts(opinions.get(source))
+        for choice in choices.values():
+            choice.add_alternatives()
+        short = [source for source, choice in choices.items() if choice.is_short and asks_the_model]
+        for source, more in self._model_alone(short, settings).items():
+            choices[source].add_alternatives(more)
+        return [
+            Translation(source, choices[source].listed, tuple(sentence.unknown_characters))
+            for source, sentence in zip(sources, sentences, strict=True)
+        ]
+
+    def _check(self, source: str, nearest_keys: list[int]) -> SourceCheck:
+        if not self._store or not nearest_keys:
+            return SourceCheck(source, *self.languages)
+        matches = self._store.commonest_passages(nearest_keys, _MATCHES_TO_COMPARE)
+        return SourceCheck(source, *self.languages, Edit.closest(source, matches), self._store.terms)
+
+    def _second_opinions(
+        self, sources: Iterable[str], edits: dict[str, Edit], settings: Settings
+    ) -> dict[str, Candidate]:
+        """The model translates the old source of each edit too, which shows what the edit must change."""
+        asked = dict.fromkeys([*sources, *(edit.match[0] for edit in edits.values())])
+        beams = min(settings.beam_count, Settings().beam_count)
+        single = replace(settings, n=1, search=Search.SPREAD, beams=beams, groups=None)
+        opinions = {source: its[0] for source, its in self._model_alone(list(asked), single).items()}
+        for source, edit in edits.items():
+            edit.expect(opinions[edit.match[0]].text, opinions[source].text)
+        return opinions
+
+    def _model_alone(self, sources: Sequence[str], settings: Settings) -> dict[str, Sequence[Candidate]]:
+        alone = replace(settings, weight=0, keep_meaning=True)
+        return {each.source: each.candidates for each in self(sources, [None] * len(sources), alone)}
+
+    def _candidates(
+        self, source: str, sentence: Sentence, found: list[Hypothesis], settings: Settings
+    ) -> Iterator[Candidate]:
+        """At least one, the likeliest first. They are made lazily, since most spares are never needed."""
+
+        def candidate(hypothesis: Hypothesis) -> Candidate:
+            text = sentence.stand_ins.restore(self._searcher.codec.decode_translation(hypothesis.tokens))
+            return Candidate(text, hypothesis.mean_log_prob(sentence.source_length), hypothesis.truncated)
+
+        usable: Iterator[Candidate] = map(candidate, found)
+        if settings.keep_placeholders:
+            usable = (each for each in usable if placeholders_match(source, each.text))
+        if settings.search != Search.SPREAD:
+            usable = iter(sorted(usable, key=rank))
+        yield next(usable, None) or candidate(found[0])
+        yield from usable
