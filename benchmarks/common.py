@@ -17,6 +17,7 @@ from hf_knn_diverse.models.loading import load_model
 MODEL = "google-t5/t5-small"
 DOMAINS = ["postgres-ende", "multi30k", "koran"]
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
+_load = functools.cache(load_model)
 
 
 def parser(description):
@@ -25,32 +26,42 @@ def parser(description):
         "data", type=Path, help="a folder of corpora, each with train, dev and test .en and .de"
     )
     arguments.add_argument("--cache", type=Path, default=Path.home() / ".cache/hf-knn-diverse-benchmarks")
+    arguments.set_defaults(model=MODEL)
     return arguments
 
 
-@functools.cache
-def t5():
-    return load_model(MODEL)
+def t5(name=MODEL):
+    return _load(name)
+
+
+def languages(corpus):
+    return LANGUAGES | {"target_lang": "fr"} if corpus.endswith("enfr") else LANGUAGES
 
 
 def pairs(arguments, corpus, split):
-    return list(iter_pairs(arguments.data / corpus / split, "en", "de"))
+    return list(iter_pairs(arguments.data / corpus / split, **languages(corpus)))
 
 
-def store(arguments, corpus):
-    path = arguments.cache / "stores" / corpus
+def store(arguments, corpus, size=None):
+    """Of the training set, or of `size` pairs spread over it."""
+    path = _cache(arguments) / "stores" / (f"{corpus}-{size}" if size else corpus)
     if path.exists():
         return Datastore.from_pretrained(path)
-    return Datastore.build(*t5(), arguments.data / corpus / "train", path, **LANGUAGES)
+    train = pairs(arguments, corpus, "train")
+    return Datastore.build(*t5(arguments.model), evenly(train, size or len(train)), path, **languages(corpus))
 
 
-def translator(arguments, corpus, precision=None):
-    return DiverseTranslator(*t5(), store(arguments, corpus), precision=precision)
+def translator(arguments, corpus, precision=None, size=None):
+    return DiverseTranslator(*t5(arguments.model), store(arguments, corpus, size), precision=precision)
+
+
+def _cache(arguments):
+    return arguments.cache if arguments.model == MODEL else arguments.cache / Path(arguments.model).name
 
 
 def fixed_rule(arguments, corpus):
     """The paper's k, weight and temperature, tuned by greedy BLEU on 500 dev sentences in int8 on a CPU."""
-    path = arguments.cache / f"rule-{corpus}.json"
+    path = _cache(arguments) / f"rule-{corpus}.json"
     if not path.exists():
         tuning = translator(arguments, corpus, None if torch.cuda.is_available() else "int8")
         path.write_text(

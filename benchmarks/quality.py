@@ -6,7 +6,11 @@ from hf_knn_diverse.datastore import index
 from hf_knn_diverse.metrics import bleu
 
 NEWS_LINES = 500
-SYSTEMS = {"alone": {"weight": 0}, "default": {}}
+SYSTEMS = {
+    "fixed": {"beams": 1, "split_sentences": False},
+    "alone": {"weight": 0},
+    "default": {},
+}
 
 
 def score(translator, pairs, **options):
@@ -17,7 +21,7 @@ def score(translator, pairs, **options):
 def main():
     parser = common.parser(__doc__)
     parser.add_argument("--corpora", nargs="+", default=common.DOMAINS)
-    parser.add_argument("--systems", nargs="+", choices=["fixed", *SYSTEMS], default=["fixed", *SYSTEMS])
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     parser.add_argument("--exact", action="store_true", help="search as a GPU does, without the FAISS index")
     arguments = parser.parse_args()
     if arguments.exact:
@@ -28,7 +32,7 @@ def main():
         translator, test = common.translator(arguments, corpus), common.pairs(arguments, corpus, "test")
         stored = sum(bool(translator.store.targets_of(source)) for source, _ in test)
         for system in arguments.systems:
-            options = common.fixed_rule(arguments, corpus) if system == "fixed" else SYSTEMS[system]
+            options = SYSTEMS[system] | (common.fixed_rule(arguments, corpus) if system == "fixed" else {})
             scores = (f"{score(translator, pairs, **options):.2f}" for pairs in (test, news))
             common.print_row(corpus, f"{stored} of {len(test)}", f"{system} {options}", *scores)
 

@@ -60,14 +60,13 @@ def jittered_shards(store: Path, key_count: int) -> Iterator[Shard]:
             pair_count = int((shard.lengths.cumsum(0) <= key_count).sum())
             if not pair_count:
                 return
-            lengths = shard.lengths[:pair_count]
-            keys, values = shard.keys[: lengths.sum()], shard.values[: lengths.sum()]
-            pairs = shard.pairs()[:pair_count]
+            shard, _ = shard.without(range(pair_count, len(shard.lengths)))
+            keys, records = shard.keys, shard.records()
             if copy:
                 keys = torch.randn(keys.shape).mul_(spread).add_(keys).half()
-                pairs = [(f"{source} ({copy})", target) for source, target in pairs]
+                records = [each._replace(pair=(f"{each.pair[0]} ({copy})", each.pair[1])) for each in records]
             key_count -= len(keys)
-            yield Shard.of(pairs, keys, values, lengths)
+            yield Shard.of(records, keys, shard.values, shard.predictions, shard.log_probs)
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

@@ -92,20 +92,21 @@ class Suites:
         systems = {
             "Stock generate": baselines.at_each((32, 128), baselines.generate, *common.t5(), prompts),
             **self._ctranslate2(prompts, (64, 128), beams=1),
-            "Translator": lambda: self.translator(sources),
-            "Translator, int8": lambda: self.int8_translator(sources),
+            "Translator": lambda: self.translator(sources, beams=1),
+            "Translator, int8": lambda: self.int8_translator(sources, beams=1),
+            "Translator, default beams": lambda: self.translator(sources),
         }
-        self._race("One candidate", sources, systems)
+        self._race("One beam", sources, systems)
 
     def single(self):
         sources, prompts = self._input(self.arguments.sentences)
         systems = {
             "Stock generate": baselines.generate(*common.t5(), prompts, 1),
             **self._ctranslate2(prompts, (1,), beams=1),
-            "Translator": lambda: [self.translator(source) for source in sources],
-            "Translator, int8": lambda: [self.int8_translator(source) for source in sources],
+            "Translator": lambda: [self.translator(source, beams=1) for source in sources],
+            "Translator, int8": lambda: [self.int8_translator(source, beams=1) for source in sources],
         }
-        self._race("One candidate, one sentence at a time", sources, systems)
+        self._race("One beam, one sentence at a time", sources, systems)
 
     def processor(self):
         """At a fixed length, since retrieval changes the translations."""

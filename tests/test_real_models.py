@@ -32,7 +32,8 @@ def test_a_store_helps_in_its_domain(espresso):
 
 def test_the_default_leaves_other_text_alone_and_a_fixed_weight_does_not(espresso):
     alone, default, fixed = (
-        firsts(espresso.translator(FAR_AWAY, weight=weight)) for weight in (0, None, 0.7)
+        firsts(espresso.translator(FAR_AWAY, **options))
+        for options in ({"weight": 0}, {}, {"weight": 0.7, "keep_meaning": False})
     )
     assert bleu(default, alone) > 85
     assert bleu(fixed, alone) < 20
@@ -48,7 +49,7 @@ def test_generate_agrees_with_the_translator(espresso, search):
     with KNNLogitsProcessor(espresso.model, espresso.store) as knn:
         ids = espresso.model.generate(**batch, logits_processor=[knn], max_new_tokens=40, **search)
     expected = espresso.translator(
-        sources, search="beam" if search else "spread", beams=search.get("num_beams")
+        sources, search="beam" if search else "spread", beams=search.get("num_beams", 1)
     )
     assert espresso.tokenizer.batch_decode(ids, skip_special_tokens=True) == firsts(expected)
 

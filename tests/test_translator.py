@@ -93,8 +93,8 @@ def test_scores_are_log_probabilities_without_noise_or_penalty(tiny, translator,
     chosen = translator.settings(
         n=4, search=search, k=5, weight=0.8, temperature=20, perturbation="static:3,1"
     )
-    sentence = translator.prepare(["a red dog"], chosen)
-    for hypothesis in translator.searcher(sentence, chosen)[0][:4]:
+    sentence = translator.searcher.prepare(["a red dog"], chosen)
+    for hypothesis in translator.searcher(sentence, chosen)[0].hypotheses[:4]:
         log_probs = []
         for step, token in enumerate(hypothesis.tokens):
             p_model, query = slow.model_step(it.model, sentence[0].ids, hypothesis.tokens[:step])
@@ -112,11 +112,12 @@ def test_scores_are_log_probabilities_without_noise_or_penalty(tiny, translator,
     diversity=st.floats(0, 1),
     perturbation=st.sampled_from(PERTURBATIONS),
 )
-def test_candidates_differ_and_the_first_is_no_worse_than_a_single_one(
+def test_candidates_differ_and_the_first_is_no_worse_than_greedy_search(
     translator, source, n, diversity, perturbation
 ):
-    (single,) = translator(source, weight=0.9)[0].candidates
-    (many,) = translator(source, weight=0.9, n=n, diversity=diversity, perturbation=perturbation)
+    by_score = {"weight": 0.9, "keep_meaning": False}
+    (single,) = translator(source, beams=1, **by_score)[0].candidates
+    (many,) = translator(source, n=n, diversity=diversity, perturbation=perturbation, **by_score)
     assert len(set(many.texts)) == n
     ranks = [(each.truncated, -each.score) for each in many.candidates]
     assert ranks == sorted(ranks)
@@ -127,8 +128,8 @@ def test_samples_follow_the_nucleus(tiny, translator):
     chosen = translator.settings(
         n=500, search="sample", top_p=0.5, weight=0, max_new_tokens=1, keep_placeholders=False
     )
-    sentence = translator.prepare(["a dog"], chosen)
-    counts = Counter(hypothesis.tokens[0] for hypothesis in translator.searcher(sentence, chosen)[0])
+    sentence = translator.searcher.prepare(["a dog"], chosen)
+    counts = Counter(each.tokens[0] for each in translator.searcher(sentence, chosen)[0].hypotheses)
     p, _ = slow.model_step(tiny().model, sentence[0].ids, [])
     p[translator.codec.banned_ids] = 0
     order = np.argsort(-p)
@@ -141,9 +142,7 @@ def test_samples_follow_the_nucleus(tiny, translator):
 
 
 @pytest.mark.parametrize("architecture", ["t5", "fsmt", "llama"])
-def test_one_candidate_without_a_store_is_stock_greedy_search(
-    tiny, skip_if_stock_generate_is_wrong, architecture
-):
+def test_one_beam_without_a_store_is_stock_greedy_search(tiny, skip_if_stock_generate_is_wrong, architecture):
     skip_if_stock_generate_is_wrong(architecture)
     it = tiny(architecture)
     alone = DiverseTranslator(
@@ -155,7 +154,8 @@ def test_one_candidate_without_a_store_is_stock_greedy_search(
     )
     start = 0 if it.model.config.is_encoder_decoder else batch["input_ids"].shape[1]
     expected = [text.strip() for text in it.tokenizer.batch_decode(ids[:, start:], skip_special_tokens=True)]
-    assert [each.texts[0] for each in alone(SOURCES, max_new_tokens=7, keep_placeholders=False)] == expected
+    greedy = alone(SOURCES, beams=1, max_new_tokens=7, keep_placeholders=False)
+    assert [each.texts[0] for each in greedy] == expected
 
 
 def test_a_stored_source_gets_its_stored_translation_first(translator):

@@ -53,7 +53,8 @@ class Calibration:
         trail = trail + (added.cumsum(0) if chain else added)
         total, steps, wariness = trail.split(1, 1)
         excess = total / steps + wariness - torch.where(steps == 1, self.first_reach, self.reach)
-        return Gate.of(features, features.new_tensor(self.coefficients), self.scale).faded(excess), trail
+        gate = Gate.of(features, features.new_tensor(self.coefficients), self.scale)
+        return gate.faded(excess, wariness), trail
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

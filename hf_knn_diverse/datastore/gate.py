@@ -17,6 +17,7 @@ GATE_NEIGHBORS = 8
 _LEAST_LOG_PROB = -20.0
 _BASE_TEMPERATURE = 0.02  # in units of the store's scale
 _FADE_WIDTH = 0.1
+_FLOOR = 0.1  # of the weight, for each unit of wariness
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class Gate:
         temperature = scale * _BASE_TEMPERATURE * temperature.clamp(-8, 8).exp()
         return cls(weight.sigmoid(), temperature, deference.sigmoid())
 
-    def faded(self, excess_remoteness: Tensor) -> "Gate":
-        fade = torch.sigmoid(-excess_remoteness / _FADE_WIDTH)
-        return Gate(self.weight * fade, self.temperature, self.deference)
+    def faded(self, excess_remoteness: Tensor, wariness: Tensor) -> "Gate":
+        """For an unfamiliar source, a small weight becomes none: it would only tip close calls."""
+        weight, floor = self.weight * torch.sigmoid(-excess_remoteness / _FADE_WIDTH), _FLOOR * wariness
+        return Gate(((weight - floor) / (1 - floor)).clamp(min=0), self.temperature, self.deference)
 
     def overridden(self, weight: float | None, temperature: float | None) -> "Gate":
         """A given temperature also means the paper's votes, which ignore the model."""

@@ -17,7 +17,8 @@ logger = logging.getLogger(__name__)
 _SAMPLE = 100
 _FEWEST_PAIRS = 8
 _LEAST_GAIN = 0.5  # nats for each token, by which a target is likelier after its own source
-_MOST_UNRELATED = 0.15  # as a share of the sample
+_MOST_UNRELATED = 0.25  # as a share of the sample; a corpus of free translations reaches half of that
+_RUN = 5  # unrelated pairs in a row, which chance does not explain
 
 
 def warn_if_misaligned(folder: Path, shards: Sequence[ShardEntry], extractor: KeyExtractor) -> None:
@@ -34,8 +35,8 @@ def warn_if_misaligned(folder: Path, shards: Sequence[ShardEntry], extractor: Ke
         for side in (pairs, crossed)
     )
     is_unrelated = (own - other < _LEAST_GAIN) & [a != b for a, b in zip(pairs, crossed, strict=True)]
-    if is_unrelated.mean() > _MOST_UNRELATED:
-        in_a_row = np.convolve(is_unrelated, [1, 1, 1], "valid")
+    in_a_row = np.convolve(is_unrelated, np.ones(_RUN, int), "valid")
+    if is_unrelated.mean() > _MOST_UNRELATED or in_a_row.max() == _RUN:
         first = int(in_a_row.argmax()) + int(is_unrelated[in_a_row.argmax() :].argmax())
         logger.warning(
             "The corpus looks misaligned: in %d of %d sampled pairs, the target does not seem to translate "

@@ -10,6 +10,8 @@ from hf_knn_diverse.models.kernels import exp_below_one, kernel
 from hf_knn_diverse.models.linear import PackedLinear
 from hf_knn_diverse.models.ranking import keep_best
 
+_LOOK_BACK = 8  # places, for a token that a row has scored already; near neighbours mostly agree
+
 
 class Summary:
     """A `Distribution` from `likely_tokens`. It scores tokens in float32, whatever the head's precision."""
@@ -80,8 +82,11 @@ def _some_logits(
         for j, token in enumerate(tokens[i]):
             if not 0 <= token < len(weights):  # a kernel checks no index, and a store may be damaged
                 raise IndexError("A neighbour's token is not in the model's vocabulary.")
-            if j and token == tokens[i, j - 1]:
-                logits[i, j] = logits[i, j - 1]
+            same = j - 1
+            while same >= max(j - _LOOK_BACK, 0) and tokens[i, same] != token:
+                same -= 1
+            if same >= max(j - _LOOK_BACK, 0):
+                logits[i, j] = logits[i, same]
                 continue
             state, weight, logit = states[row], weights[token], np.float32(0)
             for k in range(len(state)):

@@ -1,6 +1,7 @@
 """From decoder states to interpolated distributions."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from hf_knn_diverse.retrieval.interpolation import Mixture
 from hf_knn_diverse.retrieval.lookup import Lookup
 from hf_knn_diverse.settings import Retrieval
 
+_WARINESS_OF_ONE_PAIR = 2.0
+
 
 @dataclass(frozen=True)
 class Retrieved:
@@ -38,7 +41,9 @@ class Retriever:
     chain: bool = False  # the rows are consecutive steps of one sentence, and not beams
 
     def first_trails(self, sources: Iterable[Sequence[int]]) -> Tensor:
-        return new_trails(self.store.vocabulary.wariness(sources))
+        # A small store's own sentences lie far apart, so the reach that they show is too long.
+        for_size = _WARINESS_OF_ONE_PAIR / math.sqrt(max(self.store.pair_count, 1))
+        return new_trails(self.store.vocabulary.wariness(sources) + for_size)
 
     def applies_at(self, decoder_length: int) -> bool:
         return self.settings.weight != 0 and decoder_length >= self.store.calibration.start_length

@@ -18,6 +18,7 @@ _QUOTES = "\"'“”„‟‘’‚«»‹›()[]*"
 _UNBREAKABLE = re.compile(PLACEHOLDER.pattern + r"| ``[^`\n]+`` | `[^`\n]+` | &\#?\w+;", re.VERBOSE)
 _TAG = re.compile(r"<(?P<closes>/?)(?P<name>[^\s<>/]+)[^<>]*?(?P<is_empty>/?)>")
 _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
+_INNER_STOP = re.compile(r"[^\w ,\"'%:()/=-].", re.DOTALL)  # most segments have nothing that could be one
 _FULL_WIDTH_STOPS = "。！？｡"
 # sentencex takes "no." and "me." for abbreviations. English has few in lower case before a capital.
 _ENGLISH_END = re.compile(
@@ -35,6 +36,8 @@ _ORDINALS_TAKE_A_STOP = {"cs", "da", "de", "et", "fi", "hr", "hu", "nb", "no", "
 
 def sentence_spans(text: str, lang: str) -> list[Span]:
     """Where each sentence lies. Space, and tags that no sentence needs, stay between the spans."""
+    if not _INNER_STOP.search(text.rstrip()):
+        return [_stripped(text, 0, len(text))]
     lang, masked = primary_language(lang), _masked(text)
     if lang == "en":
         masked = _ENGLISH_END.sub(lambda word: "q" * len(word[0]), masked)
@@ -58,6 +61,8 @@ def sentence_spans(text: str, lang: str) -> list[Span]:
 
 def clause_spans(sentence: str, most_length: float) -> list[Span]:
     """The sentence cut at punctuation near its middle, again and again, until each part is short enough."""
+    if length_of(sentence) <= most_length:
+        return [(0, len(sentence))]
     masked = _masked(sentence)
 
     def halved(start: int, end: int) -> list[Span]:

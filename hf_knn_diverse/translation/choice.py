@@ -28,8 +28,8 @@ class Choice:
         self.doubts = check.flags(self.listed[0].text) if check and stored is None else ()
 
     @property
-    def is_short(self) -> bool:
-        return len(self.listed) < self._settings.n
+    def missing(self) -> int:
+        return self._settings.n - len(self.listed)
 
     def settle_doubts(self, second_opinion: Candidate | None) -> None:
         """Put the candidate with the fewest faults first. The model's own competes with the store's."""

@@ -1,5 +1,6 @@
 """Searching sentences for lists of candidates. A doubtful list gets a second opinion from the model alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -10,13 +11,14 @@ from hf_knn_diverse.decoding.beams import Hypothesis
 from hf_knn_diverse.decoding.sentence import Sentence
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.architectures import position_limit
-from hf_knn_diverse.settings import Search, Settings
+from hf_knn_diverse.settings import MOST_CANDIDATES, Search, Settings
 from hf_knn_diverse.text.checks import Flag, SourceCheck
 from hf_knn_diverse.text.edits import Edit
 from hf_knn_diverse.text.sentences import primary_language
 from hf_knn_diverse.translation.choice import Choice, rank
 
 _MATCHES_TO_COMPARE = 3
+_FEW = 6  # candidates, for a list that lacks at most half as many
 
 
 class TooLong(UserError):
@@ -35,7 +37,7 @@ class SentenceLists:
         self.languages = primary_language(task.source_lang), primary_language(task.target_lang)
 
     def __call__(
-        self, sources: Sequence[str], stored: Sequence[str | None], settings: Settings
+        self, sources: Sequence[str], stored: Sequence[str | None], settings: Settings, fills_up: bool = True
     ) -> list[Translation]:
         """A `stored` translation comes first, and counts as certain. The sources are distinct."""
         if not sources:
@@ -53,25 +55,26 @@ class SentenceLists:
             candidates = self._candidates(source, sentence, hypotheses, settings)
             choices[source] = Choice(candidates, target, checks[source], settings)
 
-        asks_the_model = settings.keeps_meaning and self._store is not None and settings.weight != 0
         doubtful = {source: choice for source, choice in choices.items() if choice.doubts}
         edits = {
             source: check.edit
             for source, choice in doubtful.items()
             if Flag.STALE in choice.doubts and (check := checks[source]) and check.edit
         }
-        opinions = self._second_opinions(doubtful, edits, settings) if asks_the_model else {}
+        opinions = self._second_opinions(doubtful, edits, settings) if self._retrieves(settings) else {}
         for source, choice in doubtful.items():
             choice.settle_doubts(opinions.get(source))
         for choice in choices.values():
             choice.add_alternatives()
-        short = [source for source, choice in choices.items() if choice.is_short and asks_the_model]
-        for source, more in self._model_alone(short, settings).items():
-            choices[source].add_alternatives(more)
+        if fills_up and settings.keeps_meaning:
+            self._fill_up({source: choice for source, choice in choices.items() if choice.missing}, settings)
         return [
             Translation(source, choices[source].listed, tuple(sentence.unknown_characters))
             for source, sentence in zip(sources, sentences, strict=True)
         ]
+
+    def _retrieves(self, settings: Settings) -> bool:
+        return self._store is not None and settings.weight != 0
 
     def _check(self, source: str, nearest_keys: list[int]) -> SourceCheck:
         if not self._store or not nearest_keys:
@@ -85,15 +88,30 @@ class SentenceLists:
         """The model translates the old source of each edit too, which shows what the edit must change."""
         asked = dict.fromkeys([*sources, *(edit.match[0] for edit in edits.values())])
         beams = min(settings.beam_count, Settings().beam_count)
-        single = replace(settings, n=1, search=Search.SPREAD, beams=beams, groups=None)
-        opinions = {source: its[0] for source, its in self._model_alone(list(asked), single).items()}
+        opinions = {
+            source: its[0] for source, its in self._model_alone(list(asked), settings, 1, beams).items()
+        }
         for source, edit in edits.items():
             edit.expect(opinions[edit.match[0]].text, opinions[source].text)
         return opinions
 
-    def _model_alone(self, sources: Sequence[str], settings: Settings) -> dict[str, Sequence[Candidate]]:
-        alone = replace(settings, weight=0, keep_meaning=True)
-        return {each.source: each.candidates for each in self(sources, [None] * len(sources), alone)}
+    def _fill_up(self, short: dict[str, Choice], settings: Settings) -> None:
+        """Lists that lost candidates to the checks take more from a search of the model alone."""
+        by_size: defaultdict[int, list[str]] = defaultdict(list)
+        for source, choice in short.items():
+            takes_few = choice.missing <= _FEW / 2 and self._retrieves(settings)
+            by_size[_FEW if takes_few else 2 * settings.n + _FEW].append(source)
+        for n, sources in by_size.items():
+            for source, more in self._model_alone(sources, settings, min(n, MOST_CANDIDATES), None).items():
+                short[source].add_alternatives(more)
+
+    def _model_alone(
+        self, sources: Sequence[str], settings: Settings, n: int, beams: int | None
+    ) -> dict[str, Sequence[Candidate]]:
+        alone = replace(
+            settings, n=n, search=Search.SPREAD, beams=beams, groups=None, weight=0, keep_meaning=True
+        )
+        return {each.source: each.candidates for each in self(sources, [None] * len(sources), alone, False)}
 
     def _candidates(
         self, source: str, sentence: Sentence, found: list[Hypothesis], settings: Settings

@@ -18,7 +18,7 @@ Translate = Callable[[Sequence[str], Settings], list[Translation]]
 
 _LONGEST_SENTENCE = 400  # letters, or about 70 words; beyond that, models drop clauses too short to notice
 _RETRY_SHARE = 0.7  # of a failed sentence's length, for the longest of its parts
-_MENDED_BY_SPLITTING = frozenset({Flag.OMISSION, Flag.LOOP, Flag.COPY, Flag.NUMBER})
+_LONG_SENTENCE = 150
 
 
 class SegmentTranslator:
@@ -37,25 +37,20 @@ class SegmentTranslator:
 
     def _sentences(self, sentences: Sequence[str], settings: Settings) -> list[Translation]:
         """One that is very long goes clause by clause, and so does one that fails as a whole."""
-        found = self._in_parts(
-            {each: clause_spans(each, _LONGEST_SENTENCE) for each in sentences}, self._whole, settings
-        )
-        if settings.keeps_meaning:
-            failed = (
-                each
-                for each in sentences
-                if _MENDED_BY_SPLITTING.intersection(found[each].candidates[0].flags)
+        clauses = {sentence: clause_spans(sentence, _LONGEST_SENTENCE) for sentence in sentences}
+        found = self._in_parts(clauses, self._whole, settings)
+        shorter = {
+            sentence: spans
+            for sentence, translation in found.items()
+            if _may_be_too_long(translation)
+            and len(
+                spans := clause_spans(sentence, _RETRY_SHARE * min(length_of(sentence), _LONGEST_SENTENCE))
             )
-            halves = {
-                each: clause_spans(each, min(length_of(each), _LONGEST_SENTENCE) * _RETRY_SHARE)
-                for each in failed
-            }
-            retried = self._in_parts(
-                {each: its for each, its in halves.items() if len(its) > 1}, self._whole, settings
-            )
-            for sentence, again in retried.items():
-                if again.candidates[0].faults < found[sentence].candidates[0].faults:
-                    found[sentence] = again
+            > 1
+        }
+        for sentence, again in self._in_parts(shorter, self._whole, settings).items():
+            if again.candidates[0].faults < found[sentence].candidates[0].faults:
+                found[sentence] = again
         return [found[sentence] for sentence in sentences]
 
     def _in_parts(
@@ -93,3 +88,9 @@ class SegmentTranslator:
         if not self._store or not settings.uses_exact_matches:
             return None
         return stored_translation(self._store, source)
+
+
+def _may_be_too_long(translation: Translation) -> bool:
+    """Whether the sentence's length may be what its best candidate failed at."""
+    flags = translation.candidates[0].flags
+    return Flag.OMISSION in flags or (bool(flags) and length_of(translation.source) >= _LONG_SENTENCE)

@@ -12,7 +12,7 @@ from hf_knn_diverse.datastore import index as indexing
 from hf_knn_diverse.datastore.fitting import with_new_index
 from hf_knn_diverse.datastore.folder import commit
 from hf_knn_diverse.datastore.manifest import MANIFEST, IndexEntry, Manifest
-from hf_knn_diverse.datastore.shard import Shard
+from hf_knn_diverse.datastore.shard import Record, Shard
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.task import Task
 from tests.tiny import WIDTH, WORDS, tiny_model, tiny_tokenizer
@@ -64,7 +64,13 @@ def store_of_keys(path, keys, factory=None, shards=3):
     """Needs no model. Each key is a pair of its own, and its token is its id plus one."""
     path.mkdir(exist_ok=True)
     entries = [
-        Shard.of([(f"s{i}", "t") for i in ids.tolist()], keys[ids], ids + 1, torch.ones(len(ids))).write(path)
+        Shard.of(
+            [Record.whole((f"s{i}", "t"), 1) for i in ids.tolist()],
+            keys[ids],
+            ids + 1,
+            ids,
+            torch.zeros(len(ids), 2),
+        ).write(path)
         for ids in torch.arange(len(keys)).chunk(shards)
     ]
     index = IndexEntry(factory, automatic=False) if factory else IndexEntry()
@@ -98,11 +104,17 @@ def assert_holds(store, pairs):
     assert store.pairs() == pairs
     assert set(files_of(store.path)) == {MANIFEST, *(file.name for file in store.manifest.files)}
     expected = extract(pairs)
-    assert store.key_count == len(expected.keys)
+    assert store.key_count == sum(len(each.keys) for each in expected)
     if pairs:
-        assert store.search(expected.keys, 1).distances.max() < 1e-2
-        torch.testing.assert_close(stored_keys(store), expected.keys, rtol=0, atol=1e-2)
-        assert store.tokens_after(torch.arange(store.key_count), 1)[:, 0].tolist() == expected.values.tolist()
+        keys, values, _, log_probs = map(
+            torch.cat, zip(*(vars(each).values() for each in expected), strict=True)
+        )
+        ids = torch.arange(store.key_count)
+        assert store.search(keys, 1).distances.max() < 1e-2
+        torch.testing.assert_close(stored_keys(store), keys, rtol=0, atol=1e-2)
+        assert store.tokens_after(ids, 1)[:, 0].tolist() == values.tolist()
+        if not store.manifest.needs_upgrade:
+            torch.testing.assert_close(store.predictions_at(ids)[1], log_probs, rtol=2e-3, atol=1e-2)
 
 
 def files_of(folder):

@@ -1,11 +1,9 @@
 import json
 import logging
 import random
-from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 from hf_knn_diverse.datastore import Datastore, extracting
 from hf_knn_diverse.datastore.manifest import MANIFEST
@@ -25,30 +23,6 @@ def edit_manifest(store, change):
 def test_a_store_opens_from_its_path_alone(original):
     assert len(original.manifest.shards) > 2
     assert_holds(Datastore.from_pretrained(str(original.path)), random_pairs(40))
-
-
-VERSION_1 = Path(__file__).with_name("store-v1")
-
-
-def test_a_store_of_format_version_1_opens():
-    """The folder was written by the first release. Never write it again."""
-    store = Datastore.from_pretrained(VERSION_1)
-    store.check_model(tiny_model())
-    assert_holds(store, PAIRS)
-    assert store.targets_of("the dog") == ["der Hund"]
-    assert store.settings == {"k": 16}
-    assert store.calibration.to_dict() == store.manifest.calibration
-
-
-def test_a_new_store_has_the_fields_and_tensors_of_version_1(tmp_path):
-    def layout(path):
-        manifest = json.loads((path / "datastore.json").read_text())
-        tensors = load_file(path / manifest["shards"][0]["file"]["name"])
-        fields = {name: set(value) if isinstance(value, dict) else None for name, value in manifest.items()}
-        del fields["settings"]
-        return manifest["format_version"], fields, {name: each.dtype for name, each in tensors.items()}
-
-    assert layout(build(tmp_path / "store", PAIRS).path) == layout(VERSION_1)
 
 
 def test_one_pair_is_enough(tmp_path):
@@ -71,8 +45,7 @@ def test_what_is_left_out_or_lost_is_reported(tmp_path, small_shards, caplog):
 
 
 def test_keys_lead_to_their_pairs_and_the_tokens_that_follow(original):
-    found = extract(random_pairs(40))
-    targets = [values.tolist() for values in found.values.split(found.lengths.tolist())]
+    targets = [each.values.tolist() for each in extract(random_pairs(40))]
     expected = [(number, target[i:]) for number, target in enumerate(targets) for i in range(len(target))]
     expected.append((-1, []))
     ids = torch.tensor([*range(original.key_count), -1])

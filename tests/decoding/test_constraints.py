@@ -76,7 +76,8 @@ def test_the_debt_agrees_with_the_metric(source, text):
 )
 def test_even_a_random_model_keeps_every_placeholder(tiny, architecture, text, search, n):
     it, source = tiny(architecture), f"a {text} dog"
-    (translation,) = DiverseTranslator(it.model, it.tokenizer, it.store)(source, n=n, search=search)
+    translator = DiverseTranslator(it.model, it.tokenizer, it.store)
+    (translation,) = translator(source, n=n, search=search, keep_meaning=False)  # it babbles numbers
     assert len(translation.candidates) == n
     for candidate in translation.candidates:
         assert placeholders_match(source, candidate.text)
