@@ -22,6 +22,7 @@ def main():
     parser = common.parser(__doc__)
     parser.add_argument("--corpora", nargs="+", default=common.DOMAINS)
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
+    parser.add_argument("--sentences", type=int, default=500, help="spread over the test set")
     parser.add_argument("--exact", action="store_true", help="search as a GPU does, without the FAISS index")
     arguments = parser.parse_args()
     if arguments.exact:
@@ -29,7 +30,8 @@ def main():
     news = common.pairs(arguments, "newstest2014", "test")[:NEWS_LINES]
     common.print_header("Store", "Test sentences in it", "System", "Its test set", "News")
     for corpus in arguments.corpora:
-        translator, test = common.translator(arguments, corpus), common.pairs(arguments, corpus, "test")
+        translator = common.translator(arguments, corpus)
+        test = common.evenly(common.pairs(arguments, corpus, "test"), arguments.sentences)
         stored = sum(bool(translator.store.targets_of(source)) for source, _ in test)
         for system in arguments.systems:
             options = SYSTEMS[system] | (common.fixed_rule(arguments, corpus) if system == "fixed" else {})

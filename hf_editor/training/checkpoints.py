@@ -52,13 +52,16 @@ class RunFolder:
     data: str  # a fingerprint
 
     def open(self, overwrite: bool) -> dict[str, Any] | None:
-        """Claim the folder. Returns the state to resume from, if the same run was stopped there."""
+        """Claim the folder. Returns the state of the same run, if it stopped there, even with `overwrite`."""
         self.path.mkdir(parents=True, exist_ok=True)
         state = self.path / STATE_FILE
-        if overwrite:
+        try:
+            if any(self.path.iterdir()):
+                self._check_resumable()
+        except UserError:
+            if not overwrite:
+                raise
             state.unlink(missing_ok=True)
-        elif any(self.path.iterdir()):
-            self._check_resumable()
         if state.exists():
             return torch.load(state, map_location="cpu", weights_only=True)
         return None

@@ -12,6 +12,7 @@ from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore.key_rows import FileKeys, MappedKeys
 from hf_knn_diverse.datastore.manifest import Manifest, damaged
 from hf_knn_diverse.datastore.shard import Shard, hash_source, map_tensors
+from hf_knn_diverse.text.spelling import search_key
 
 MAPPED_KEY_BYTES = 1_500_000_000
 
@@ -93,11 +94,9 @@ class Contents:
         pairs = zip(self.pairs(found), found, strict=True)
         return {pair: number for pair, number in pairs if pair[0] == source}
 
-    def passages_with_source(self, source: str) -> list[Pair]:
-        """The passages with exactly this source, oldest first."""
-        return [
-            passage for passage in self.passages(self._passages_by_source(source)) if passage[0] == source
-        ]
+    def passages_spelled_like(self, source: str) -> list[Pair]:
+        """The passages whose source has the hash of this one's `search_key`, oldest first."""
+        return self.passages(self._passages_by_source(search_key(source)))
 
     def a_passage_of(self, number: int) -> Pair:
         """One like those that the translator searches for: a sentence of the pair, if it has any."""

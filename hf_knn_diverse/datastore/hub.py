@@ -11,6 +11,7 @@ from hf_knn_diverse.corpus.files import StrPath
 from hf_knn_diverse.datastore.folder import read_checked, verify
 from hf_knn_diverse.datastore.manifest import DATA_FILE, MANIFEST, Manifest
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.hub import open_repository
 
 logger = logging.getLogger(__name__)
 
@@ -42,18 +43,10 @@ def locate(name: StrPath, revision: str | None = None, manifest_only: bool = Fal
 
 def push(folder: Path, repo_id: str, private: bool = True, model_id: str | None = None) -> str:
     """Make the repository hold this store, in one commit, and return its URL."""
-    from huggingface_hub import HfApi
-
     verify(folder)
-    api = HfApi()
     failure = f"Pushing to {repo_id} failed"
     with _hub_errors(failure):
-        url = api.create_repo(repo_id, private=private, exist_ok=True)
-        if private and not api.repo_info(url.repo_id).private:
-            raise UserError(
-                f"{url.repo_id} is public, and a store holds your sentences. Choose another repository, "
-                "or pass --public (private=False in Python)."
-            )
+        url = open_repository(repo_id, private)
 
     def upload(manifest: Manifest) -> None:
         shared = replace(manifest, model_id=model_id or _public_name(manifest.model_id))

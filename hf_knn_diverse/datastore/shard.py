@@ -20,6 +20,7 @@ from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.datastore.folder import write_file
 from hf_knn_diverse.datastore.manifest import File, ShardEntry, damaged
 from hf_knn_diverse.text.sentences import Span
+from hf_knn_diverse.text.spelling import search_key
 
 
 class Passage(NamedTuple):
@@ -58,7 +59,7 @@ class Shard:
     passage_counts: Tensor  # (pairs,) int32
     passage_lengths: Tensor  # (passages,) int32, keys per passage
     passage_spans: Tensor  # (passages, 4) int32, where its source and its target start and end
-    passage_hashes: Tensor  # (passages,) int64, of its source
+    passage_hashes: Tensor  # (passages,) int64, of its source's `search_key`
 
     @classmethod
     def of(
@@ -81,7 +82,9 @@ class Shard:
             passage_counts=_ints(len(record.passages) for record in records),
             passage_lengths=_ints(each.length for each in passages),
             passage_spans=_ints(end for each in passages for end in (*each.source, *each.target)).view(-1, 4),
-            passage_hashes=_hashes(each.text_in(pair)[0] for pair, its, _ in records for each in its),
+            passage_hashes=_hashes(
+                search_key(each.text_in(pair)[0]) for pair, its, _ in records for each in its
+            ),
         )
 
     @classmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,7 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
 from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.text.spelling import translation_by_spelling
 from hf_knn_diverse.text.terms import Terms
 
 
@@ -107,6 +109,11 @@ class Datastore:
         return Vocabulary(**self.manifest.vocabulary)
 
     @property
+    def end_token(self) -> int:
+        """The value of each passage's last key."""
+        return int(self._contents.values[-2:][0])
+
+    @property
     def terms(self) -> Terms:
         return Terms(self.manifest.terms)
 
@@ -147,9 +154,13 @@ class Datastore:
         return [target for _, target in reversed(self._contents.with_source(source.strip()))]
 
     def translation_of(self, source: str) -> str | None:
-        """The newest stored one: of the source as a pair, or else as a sentence of a stored paragraph."""
-        found = self._contents.with_source(source) or self._contents.passages_with_source(source)
-        return next((target for _, target in reversed(found)), None)
+        """The newest stored one, also for a sentence of a stored paragraph, or in another spelling."""
+        if targets := self.targets_of(source):
+            return targets[0]
+        passages = self._contents.passages_spelled_like(source)[::-1]
+        exact = (target for stored, target in passages if stored == source)
+        respelled = (translation_by_spelling(source, *passage) for passage in passages)
+        return next(filter(None, itertools.chain(exact, respelled)), None)
 
     def commonest_passages(self, ids: Sequence[int], count: int) -> list[Pair]:
         """The pairs, or sentences of pairs, that most of these keys came from."""

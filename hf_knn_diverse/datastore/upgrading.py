@@ -47,13 +47,13 @@ def _is_writable(path: Path) -> bool:
 
 def _place_for_a_copy(path: Path) -> Path:
     """Copies of the store's earlier states are deleted, since they may hold pairs that it no longer does."""
-    from huggingface_hub import cached_assets_path
+    from huggingface_hub import cached_assets_path, constants
 
     place, state = (
         hashlib.sha256(each).hexdigest()[:16]
         for each in (bytes(path.resolve()), (path / MANIFEST).read_bytes())
     )
-    copies = cached_assets_path("hf-knn-diverse", "upgraded", place)
+    copies = cached_assets_path("hf-knn-diverse", "upgraded", place, assets_dir=constants.HF_ASSETS_CACHE)
     for copy in copies.iterdir():
         if copy.name != state:
             shutil.rmtree(copy, ignore_errors=True)

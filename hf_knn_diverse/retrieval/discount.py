@@ -10,11 +10,16 @@ from torch import Tensor
 # The nats by which a probability may fall at no cost: of the key's value, and of the model's own prediction.
 # The second tells where the first cannot: to a model that lacks a term, it is unlikely under any source.
 _MARGINS = (1.0, 3.0)
+_STEEPNESS_AT_END = 3.0
 BANNED = -1e30  # some processors ban with the lowest float instead of -inf
 
 
-def discount(then: Tensor, now: Tensor) -> Tensor:
-    """min(1, e^margin * p_now / p_then), the lesser of the two. Both log-probabilities are (rows, k, 2)."""
-    rise = (now - then + now.new_tensor(_MARGINS)).clamp(max=0)
-    of_value, of_prediction = rise.unbind(2)
-    return torch.minimum(of_value, of_prediction.masked_fill(now[..., 1] < BANNED, 0)).exp()
+def discount(then: Tensor, now: Tensor, ends: Tensor) -> Tensor:
+    """min(1, e^margin * p_now / p_then), the lesser of the two. Both log-probabilities are (rows, k, 2).
+
+    A vote that `ends` the text has no margin and falls faster: it would drop the rest of the source.
+    """
+    rise = now - then
+    of_value, of_prediction = (rise + now.new_tensor(_MARGINS)).unbind(2)
+    of_value = torch.where(ends, _STEEPNESS_AT_END * rise[..., 0], of_value)
+    return torch.minimum(of_value, of_prediction.masked_fill(now[..., 1] < BANNED, 0)).clamp(max=0).exp()

@@ -73,7 +73,7 @@ class Retriever:
             predictions, then = self.store.predictions_at(neighbors.ids)
             tokens = torch.stack([neighbors.tokens, predictions], 2)
             now = log_probs.at(rows, tokens.flatten(1)).view_as(then)
-            return now[..., 0], discount(then, now)
+            return now[..., 0], discount(then, now, neighbors.tokens == self.store.end_token)
 
         # Only unperturbed neighbours set the weight: noise inflates distances, which would close the gate.
         (at_nearest, trust), best = judged(nearest), log_probs.highest()[rows]

@@ -40,7 +40,7 @@ def sentence_spans(text: str, lang: str) -> list[Span]:
         return [_stripped(text, 0, len(text))]
     lang, masked = primary_language(lang), _masked(text)
     if lang == "en":
-        masked = _ENGLISH_END.sub(lambda word: "q" * len(word[0]), masked)
+        masked = _ENGLISH_END.sub(lambda word: "zq".rjust(len(word[0]), "q"), masked)
     cuts, last_letter = [0], len(masked) - next((i for i, c in enumerate(masked[::-1]) if c.isalpha()), 0)
     for before, after in itertools.pairwise(sentencex.get_sentence_boundaries(lang, masked)):
         cut = after["start_index"]

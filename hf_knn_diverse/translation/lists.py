@@ -80,7 +80,7 @@ class SentenceLists:
         if not self._store or not nearest_keys:
             return SourceCheck(source, *self.languages)
         matches = self._store.commonest_passages(nearest_keys, _MATCHES_TO_COMPARE)
-        return SourceCheck(source, *self.languages, Edit.closest(source, matches), self._store.terms)
+        return SourceCheck(source, *self.languages, matches, self._store.terms)
 
     def _second_opinions(
         self, sources: Iterable[str], edits: dict[str, Edit], settings: Settings

@@ -12,7 +12,6 @@ from hf_knn_diverse.text.lengths import length_of
 from hf_knn_diverse.text.paragraphs import Paragraph
 from hf_knn_diverse.text.sentences import Span, clause_spans, has_words, sentence_spans
 from hf_knn_diverse.translation.lists import SentenceLists
-from hf_knn_diverse.translation.stored import stored_translation
 
 Translate = Callable[[Sequence[str], Settings], list[Translation]]
 
@@ -87,7 +86,7 @@ class SegmentTranslator:
     def _stored(self, source: str, settings: Settings) -> str | None:
         if not self._store or not settings.uses_exact_matches:
             return None
-        return stored_translation(self._store, source)
+        return self._store.translation_of(source)
 
 
 def _may_be_too_long(translation: Translation) -> bool:

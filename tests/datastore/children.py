@@ -8,7 +8,7 @@ import sys
 from itertools import count
 
 from hf_knn_diverse.datastore import Datastore, extracting
-from tests.datastore.helpers import SMALL_INDEX, add, build, random_pairs
+from tests.datastore.helpers import SMALL_INDEX, add, build, model_and_tokenizer, random_pairs
 
 STORED = random_pairs(40)
 CORRECTIONS = [(STORED[0][0], "die Datei"), ("the cat", "die Katze")]
@@ -63,3 +63,8 @@ def _exit_if_full(action, path):
         if error.errno not in (errno.ENOSPC, errno.EFBIG):
             raise
         sys.exit(DISK_FULL)
+
+
+def upgrade(path):
+    extracting.SHARD_TEXT_BYTES = 40
+    Datastore(path).upgrade(*model_and_tokenizer())

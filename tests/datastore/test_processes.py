@@ -15,6 +15,7 @@ from hf_knn_diverse.datastore.folder import read_checked
 from tests.datastore import children
 from tests.datastore.children import CORRECTIONS, DISK_FULL, STORED
 from tests.datastore.helpers import add, assert_holds, build, files_of, random_pairs, stored_keys
+from tests.tiny import PAIRS
 
 ROOT = Path(__file__).parents[2]
 EXIT_CODES = {"kill": -signal.SIGKILL, "full disk": DISK_FULL}
@@ -132,3 +133,22 @@ def test_two_launched_processes_build_what_one_does(original, tmp_path, free_por
     store = Datastore(tmp_path)
     assert_holds(store, original.pairs())
     assert [shard.pairs for shard in store.manifest.shards] == [s.pairs for s in original.manifest.shards]
+
+
+def test_a_kill_at_any_step_of_an_upgrade_leaves_a_whole_store(tmp_path, start, monkeypatch):
+    monkeypatch.setattr("hf_knn_diverse.datastore.extracting.SHARD_TEXT_BYTES", 40)
+    were_old = []
+    for step in count():
+        path = shutil.copytree(Path(__file__).with_name("store-v1"), tmp_path / str(step))
+        code = exit_code(start(children.fail_at, step, "kill", children.upgrade, path))
+        if code == 0:
+            break
+        assert code == EXIT_CODES["kill"]
+        store = Datastore(path)
+        store.verify()
+        assert store.pairs() == PAIRS
+        were_old.append(store.manifest.needs_upgrade)
+        children.upgrade(path)
+        assert (Datastore(path).pairs(), Datastore(path).manifest.needs_upgrade) == (PAIRS, False)
+    assert step > 4
+    assert were_old == [True] * (step - 1) + [False]

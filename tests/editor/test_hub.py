@@ -3,11 +3,13 @@ import shutil
 import subprocess
 import sys
 
+import pytest
 from huggingface_hub import ModelCard
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_editor.hub import push_folder
 from hf_editor.translator import EditorTranslator
+from hf_knn_diverse.errors import UserError
 from tests.hub_server import hub  # noqa: F401
 
 WITHOUT_THE_PACKAGE = """
@@ -35,6 +37,15 @@ def test_a_pushed_folder_works_where_the_package_is_not_installed(hub, trained, 
     printed = subprocess.check_output([sys.executable, "-c", WITHOUT_THE_PACKAGE], cwd=tmp_path)
     (expected,) = EditorTranslator.from_pretrained(str(trained))(["old cat sees dog"])
     assert json.loads(printed) == ["veki miru vada bako", expected.text]
+
+
+def test_a_public_repository_must_be_asked_for(hub, trained):  # noqa: F811
+    hub.create("user/editor", {"README.md": b"My card"})
+    with pytest.raises(UserError, match="is public"):
+        push_folder(trained, "user/editor")
+    assert "model.safetensors" not in hub.repos["user/editor"].files()
+    push_folder(trained, "user/editor", private=False)
+    assert "model.safetensors" in hub.repos["user/editor"].files()
 
 
 def test_push_to_hub_carries_the_lexicon_the_code_and_a_card(hub, trained):  # noqa: F811

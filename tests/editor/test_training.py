@@ -79,6 +79,19 @@ def test_a_resumed_run_ends_like_an_unbroken_one(pairs, tmp_path, monkeypatch, c
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("seed", "steps_left"), [(0, 5), (1, 8)])
+def test_overwriting_resumes_the_same_run_and_restarts_another(
+    pairs, tmp_path, monkeypatch, seed, steps_left
+):
+    settings = tiny_settings(max_steps=8, eval_steps=3)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        after_calls(patch, loop.Run, "_step", 4, kill)
+        train(pairs[:90], pairs[:2], tmp_path, settings, overwrite=True)
+    steps = after_calls(monkeypatch, loop.Run, "_step", 99, kill)
+    train(pairs[:90], pairs[:2], tmp_path, replace(settings, seed=seed), overwrite=True)
+    assert len(steps) == steps_left
+
+
 def test_a_nan_stops_the_run_and_leaves_the_checkpoint(pairs, tmp_path, monkeypatch):
     after_calls(monkeypatch, loop, "batch_loss", 3, lambda loss: loss * torch.nan)
     with pytest.raises(UserError, match="not a number at step 4"):

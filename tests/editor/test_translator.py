@@ -98,10 +98,13 @@ def test_rounds_name_the_moves_deletions_and_insertions():
     assert str(edits) == "c d e a\n  moved: a (1 to 4)\n  deleted: b\n  inserted: e"
 
 
-def test_rounds_show_a_character_outside_the_vocabulary_as_itself(translator):
-    (result,) = replace(translator, hard_constraints=True)([Segment("cat sees dog", constraints=["猫"])])
-    assert "".join(result.rounds[0].before).strip() == "猫"
-    assert "".join(result.rounds[-1].after).strip() == result.text.strip()
+def test_rounds_show_a_character_outside_the_vocabulary_as_itself(tokenizer):
+    subwords = tokenizer.backend_tokenizer
+    draft, edited = (subwords.encode(text, add_special_tokens=False).ids for text in ("猫", "猫 miru"))
+    parents = [*range(len(draft)), *[-1] * (len(edited) - len(draft))]
+    (edits,) = describe_rounds([Step(draft, [-1] * len(draft)), Step(edited, parents)], subwords.id_to_token)
+    assert len(draft) >= len("猫".encode())
+    assert ["".join(tokens).strip() for tokens in (edits.before, edits.after)] == ["猫", "猫 miru"]
 
 
 def test_json_lines_carry_drafts_and_constraints(tmp_path):

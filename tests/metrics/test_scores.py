@@ -157,3 +157,19 @@ def test_p_values_tell_a_real_gain_from_none():
     better = metrics.evaluate_candidates(references, references, baseline=lists)["baseline"]["bleu"]
     assert (same["p_value"], same["interval"]) == (1, [0, 0])
     assert better["p_value"] < 0.01
+
+
+def test_changed_numbers_and_dropped_sentences_are_counted():
+    sources = ["Take 1,500 mg for two days.", "It failed. Please try again later."]
+    references = ["1.500 mg für 2 Tage.", "Das ging schief. Versuchen Sie es später."]
+    lists = [
+        ["1500 mg für zwei Tage.", "1.500 mg für 2 Tage.", "1.200 mg für 2 Tage.", "Für zwei Tage."],
+        [
+            "Das ging schief.",
+            "Das ging schief, versuchen Sie es später.",
+            "Fehler. Später.",
+            "Fehler 7. Später.",
+        ],
+    ]
+    report = metrics.evaluate_candidates(lists, references, sources=sources)
+    assert (report["changed_number_rate"], report["dropped_sentence_rate"]) == (3 / 8, 1 / 8)
