@@ -186,6 +186,12 @@ def test_nothing_is_cut_silently(translator):
     assert translator("東京 <b>")[0].unknown_characters == ("東", "京")
 
 
+def test_a_search_that_ends_with_nothing_gives_a_marked_blank(translator, monkeypatch):
+    monkeypatch.setattr("hf_knn_diverse.decoding.spread.SpreadSearch.hypotheses", lambda _: [[]])
+    (candidate,) = translator("a dog", weight=0)[0].candidates
+    assert (candidate.text, candidate.truncated) == ("", True)
+
+
 def test_a_scorer_of_ones_own_sets_the_order_and_the_scores(translator):
     plain = translator("a dog", n=5)[0]
     shortest = translator("a dog", n=5, rerank=lambda source, texts: [-len(text) for text in texts])[0]

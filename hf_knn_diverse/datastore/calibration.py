@@ -24,6 +24,8 @@ _PRIOR = (
     (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
 )
 _PRIOR_STRENGTH = 0.5
+# Fewer pairs lie too far apart to show what a near neighbour is worth, so the prior gains strength.
+_ENOUGH_PAIRS = 200
 _BOLDNESS = 0.5  # added to the weight's logit: search does better with more trust than likelihood asks for
 
 
@@ -107,7 +109,7 @@ def calibrate(
         return -(gate.weight * p_knn + (1 - gate.weight) * at_value.exp() + 1e-12).log().sum()
 
     first_reach, reach = _reaches(remoteness(distances[:, 0], scale), steps)
-    coefficients = _fit(negative_log_likelihood)
+    coefficients = _fit(negative_log_likelihood, _PRIOR_STRENGTH * max(_ENOUGH_PAIRS / len(pairs), 1))
     coefficients[0][0] += _BOLDNESS
     return Calibration(scale, coefficients, first_reach, reach, len(extractor.codec.start_ids))
 
@@ -118,12 +120,12 @@ def _without(neighbors: Neighbors, unwanted: Tensor) -> Neighbors:
     return Neighbors(distances, neighbors.tokens, neighbors.ids.masked_fill(unwanted, -1)).gather(order)
 
 
-def _fit(loss: Callable[[Tensor], Tensor]) -> list[list[float]]:
+def _fit(loss: Callable[[Tensor], Tensor], prior_strength: float) -> list[list[float]]:
     def value_and_gradient(change: np.ndarray) -> tuple[float, np.ndarray]:
         with torch.inference_mode(False), torch.enable_grad():
             offset = torch.tensor(change, dtype=torch.float32, requires_grad=True)
             coefficients = torch.tensor(_PRIOR) + offset.view(len(_PRIOR), -1)
-            total = loss(coefficients) + _PRIOR_STRENGTH * offset.square().sum()
+            total = loss(coefficients) + prior_strength * offset.square().sum()
             return total.item(), torch.autograd.grad(total, offset)[0].double().numpy()
 
     start = np.zeros(np.size(_PRIOR))

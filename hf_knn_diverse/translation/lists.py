@@ -1,5 +1,7 @@
 """Searching sentences for lists of candidates. A doubtful list gets a second opinion from the model alone."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -127,5 +129,6 @@ class SentenceLists:
             usable = (each for each in usable if placeholders_match(source, each.text))
         if settings.search != Search.SPREAD:
             usable = iter(sorted(usable, key=rank))
-        yield next(usable, None) or candidate(found[0])
+        # A search can run out of room in the middle of a placeholder, and end with nothing.
+        yield next(itertools.chain(usable, map(candidate, found)), Candidate("", -math.inf, truncated=True))
         yield from usable

@@ -226,9 +226,12 @@ def test_a_row_with_every_token_banned_stays_banned(tiny):
     assert mixed[1].isneginf().all()
 
 
-def test_a_vote_is_discounted_by_how_far_the_models_probabilities_fell(tiny):
+def test_a_vote_is_discounted_by_how_far_the_models_probabilities_fell(tiny, monkeypatch):
     it, source = tiny(), "a red dog"
-    with KNNLogitsProcessor(it.model, it.store, 8, 0.7, 15, keep_meaning=True) as knn:
+    monkeypatch.setattr(
+        "hf_knn_diverse.retrieval.discount._MARGINS", (0.1, 0.3)
+    )  # a random model moves little
+    with KNNLogitsProcessor(it.model, it.store, 40, 0.7, 15, keep_meaning=True) as knn:
         (scores,) = generate(it, knn, source, max_new_tokens=1).scores
     p_now, query = slow.model_step(it.model, it.batch(source)["input_ids"][0].tolist(), [])
     stored = [  # each key's value, and the model's distribution there
@@ -236,11 +239,12 @@ def test_a_vote_is_discounted_by_how_far_the_models_probabilities_fell(tiny):
         for ids, target in (it.tokenizer(list(pair))["input_ids"] for pair in PAIRS)
         for step in range(len(target))
     ]
-    found, expected, kept = it.store.search(query[None], 8), np.zeros_like(p_now), []
+    found, expected, kept = it.store.search(query[None], 40), np.zeros_like(p_now), []
     for vote, key in zip((-found.distances[0] / 15).softmax(0).tolist(), found.ids[0], strict=True):
         value, p_then = stored[key]
         falls = p_now / p_then
-        kept.append(min(1, np.e * falls[value], np.e**3 * falls[p_then.argmax()]))
+        of_value = falls[value] ** 3 if value == EOS else np.exp(0.1) * falls[value]
+        kept.append(min(1, of_value, np.exp(0.3) * falls[p_then.argmax()]))
         expected[value] += 0.7 * vote * kept[-1]
     assert min(kept) < 0.9
     assert scores[0].softmax(0).numpy() == pytest.approx(expected + (1 - expected.sum()) * p_now, abs=2e-3)
