@@ -34,6 +34,7 @@ def test_the_store_alone_gives_back_its_pairs(tiny, architecture):
 @pytest.mark.parametrize("search", SEARCHES)
 def test_a_result_does_not_depend_on_its_batch(translator, search, perturbation):
     options = {"n": 4, "search": search, "perturbation": perturbation, "k": 4, "weight": 0.6}
+    options["keep_meaning"] = search != "sample"  # a random model's samples are full of numbers
     together = translator(SOURCES, **options)
     for batched, alone in zip(together, translator(SOURCES, batch_size=1, **options), strict=True):
         assert len(batched.candidates) == 4

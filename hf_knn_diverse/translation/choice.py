@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from hf_knn_diverse.corpus import Candidate
 from hf_knn_diverse.settings import Search, Settings
-from hf_knn_diverse.text.checks import CHANGED_FACTS, SourceCheck
+from hf_knn_diverse.text.checks import CHANGED_FACTS, Flag, SourceCheck
+from hf_knn_diverse.text.edits import Edit
 
 
 def rank(candidate: Candidate) -> tuple[tuple[bool, int], float]:
@@ -26,6 +27,10 @@ class Choice:
         self._candidates, self._check, self._settings = candidates, check, settings
         self.listed = [next(candidates) if stored is None else Candidate(stored, 0.0)]
         self.doubts = check.flags(self.listed[0].text) if check and stored is None else ()
+
+    @property
+    def ignored_edit(self) -> Edit | None:
+        return self._check.edit if self._check and Flag.STALE in self.doubts else None
 
     @property
     def missing(self) -> int:

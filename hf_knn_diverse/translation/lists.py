@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from hf_knn_diverse.corpus import Candidate, Translation, placeholders_match
@@ -14,8 +14,7 @@ from hf_knn_diverse.decoding.sentence import Sentence
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.architectures import position_limit
 from hf_knn_diverse.settings import MOST_CANDIDATES, Search, Settings
-from hf_knn_diverse.text.checks import Flag, SourceCheck
-from hf_knn_diverse.text.edits import Edit
+from hf_knn_diverse.text.checks import SourceCheck
 from hf_knn_diverse.text.sentences import primary_language
 from hf_knn_diverse.translation.choice import Choice, rank
 
@@ -49,21 +48,14 @@ class SentenceLists:
             if not sentence.most_new_tokens:
                 raise TooLong(source, len(sentence.ids), position_limit(self._searcher.model))
         found = self._searcher(sentences, settings)
-        checks, choices = {}, {}
-        for source, target, sentence, (hypotheses, keys) in zip(
-            sources, stored, sentences, found, strict=True
-        ):
-            checks[source] = self._check(source, keys) if settings.keeps_meaning else None
-            candidates = self._candidates(source, sentence, hypotheses, settings)
-            choices[source] = Choice(candidates, target, checks[source], settings)
+        choices = {}
+        for source, target, sentence, its in zip(sources, stored, sentences, found, strict=True):
+            check = self._check(source, its.nearest_keys) if settings.keeps_meaning else None
+            candidates = self._candidates(source, sentence, its.hypotheses, settings)
+            choices[source] = Choice(candidates, target, check, settings)
 
         doubtful = {source: choice for source, choice in choices.items() if choice.doubts}
-        edits = {
-            source: check.edit
-            for source, choice in doubtful.items()
-            if Flag.STALE in choice.doubts and (check := checks[source]) and check.edit
-        }
-        opinions = self._second_opinions(doubtful, edits, settings) if self._retrieves(settings) else {}
+        opinions = self._second_opinions(doubtful, settings) if self._retrieves(settings) else {}
         for source, choice in doubtful.items():
             choice.settle_doubts(opinions.get(source))
         for choice in choices.values():
@@ -84,15 +76,12 @@ class SentenceLists:
         matches = self._store.commonest_passages(nearest_keys, _MATCHES_TO_COMPARE)
         return SourceCheck(source, *self.languages, matches, self._store.terms)
 
-    def _second_opinions(
-        self, sources: Iterable[str], edits: dict[str, Edit], settings: Settings
-    ) -> dict[str, Candidate]:
+    def _second_opinions(self, doubtful: dict[str, Choice], settings: Settings) -> dict[str, Candidate]:
         """The model translates the old source of each edit too, which shows what the edit must change."""
-        asked = dict.fromkeys([*sources, *(edit.match[0] for edit in edits.values())])
+        edits = {source: edit for source, choice in doubtful.items() if (edit := choice.ignored_edit)}
+        asked = list(dict.fromkeys([*doubtful, *(edit.match[0] for edit in edits.values())]))
         beams = min(settings.beam_count, Settings().beam_count)
-        opinions = {
-            source: its[0] for source, its in self._model_alone(list(asked), settings, 1, beams).items()
-        }
+        opinions = {source: its[0] for source, its in self._model_alone(asked, settings, 1, beams).items()}
         for source, edit in edits.items():
             edit.expect(opinions[edit.match[0]].text, opinions[source].text)
         return opinions

@@ -38,15 +38,8 @@ class SegmentTranslator:
         """One that is very long goes clause by clause, and so does one that fails as a whole."""
         clauses = {sentence: clause_spans(sentence, _LONGEST_SENTENCE) for sentence in sentences}
         found = self._in_parts(clauses, self._whole, settings)
-        shorter = {
-            sentence: spans
-            for sentence, translation in found.items()
-            if _may_be_too_long(translation)
-            and len(
-                spans := clause_spans(sentence, _RETRY_SHARE * min(length_of(sentence), _LONGEST_SENTENCE))
-            )
-            > 1
-        }
+        shorter = {sentence: _in_halves(sentence) for sentence in found if _may_be_too_long(found[sentence])}
+        shorter = {sentence: spans for sentence, spans in shorter.items() if spans != clauses[sentence]}
         for sentence, again in self._in_parts(shorter, self._whole, settings).items():
             if again.candidates[0].faults < found[sentence].candidates[0].faults:
                 found[sentence] = again
@@ -87,6 +80,10 @@ class SegmentTranslator:
         if not self._store or not settings.uses_exact_matches:
             return None
         return self._store.translation_of(source)
+
+
+def _in_halves(sentence: str) -> list[Span]:
+    return clause_spans(sentence, _RETRY_SHARE * min(length_of(sentence), _LONGEST_SENTENCE))
 
 
 def _may_be_too_long(translation: Translation) -> bool:

@@ -155,7 +155,7 @@ def test_a_changed_truncated_or_missing_file_is_named(store, kind):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda fields: fields.update(format_version=2), "too new"),
+        (lambda fields: fields.update(format_version=3), "too new"),
         (lambda fields: fields.pop("task"), "cannot be read"),
         (lambda fields: fields.update(width=7), "does not hold what the manifest says"),
         (lambda fields: fields["index"]["file"].update(name="../index.faiss"), "not the name of a store's"),

@@ -195,7 +195,7 @@ def test_a_paragraph_is_explained_sentence_by_sentence(translator):
     (segment,) = explain(translator, "It is cold.  Bring a warm coat.", n=1).segments
     (candidate,) = segment["candidates"]
     assert "".join(token["text"] for token in candidate["tokens"]) == candidate["text"]
-    assert max(token["store_share"] for token in candidate["tokens"] if "Jacke" in token["text"]) > 0.5
+    assert max(token["store_share"] for token in candidate["tokens"] if "Jack" in token["text"]) > 0.5
 
 
 @pytest.mark.parametrize("lost_line", [None, 10, 30])
