@@ -6,6 +6,7 @@ inside a tag, and quotes are blanked, since it never cuts inside a quotation.
 
 import itertools
 import re
+from bisect import bisect_left
 
 import sentencex
 
@@ -41,10 +42,10 @@ def sentence_spans(text: str, lang: str) -> list[Span]:
     lang, masked = primary_language(lang), _masked(text)
     if lang == "en":
         masked = _ENGLISH_END.sub(lambda word: "zq".rjust(len(word[0]), "q"), masked)
-    cuts, last_letter = [0], len(masked) - next((i for i, c in enumerate(masked[::-1]) if c.isalpha()), 0)
+    cuts, letters = [0], [place for place, character in enumerate(masked) if character.isalpha()]
     for before, after in itertools.pairwise(sentencex.get_sentence_boundaries(lang, masked)):
         cut = after["start_index"]
-        parts_words = cut < last_letter and any(map(str.isalpha, masked[cuts[-1] : cut]))
+        parts_words = bisect_left(letters, cuts[-1]) < bisect_left(letters, cut) < len(letters)
         if before["is_paragraph_break"] or (
             parts_words and _is_boundary(before["text"], after["text"], lang)
         ):
