@@ -81,7 +81,7 @@ def info(store: Store, as_json: Json = False, revision: Revision = None) -> None
         return
     del summary["calibration"]
     for name, value in summary.items():
-        shown = f"{value:,}" if isinstance(value, int) else json.dumps(value, ensure_ascii=False).strip('"')
+        shown = f"{value:,}" if type(value) is int else json.dumps(value, ensure_ascii=False).strip('"')
         print(f"{name:<12} {shown}")
 
 

@@ -86,7 +86,7 @@ class Manifest:
             "index": self.index.factory,
             "shards": len(self.shards),
             "bytes": sum(file.size for file in self.files),
-            "needs_upgrade": self.needs_upgrade,
+            "outdated": self.needs_upgrade,
             "calibration": self.calibration,
             "settings": self.settings,
         }
