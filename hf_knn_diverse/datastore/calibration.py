@@ -93,7 +93,7 @@ def calibrate(
             found.ids,
             found.tokens == values,
         )
-        yield from (log_probs.gather(1, found.tokens), log_probs.amax(1), log_probs.gather(1, values))
+        yield from (log_probs.gather(1, found.tokens), log_probs.amax(1), batch.at_values[:, None])
 
     batches = extractor.teacher_force([pair[1:] for pair in pairs])
     columns = zip(*(list(observe(batch)) for batch in batches), strict=True)

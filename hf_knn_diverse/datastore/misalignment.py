@@ -1,5 +1,6 @@
 """Noticing a corpus whose targets belong to other sources, as after a lost line."""
 
+import functools
 import logging
 import math
 from collections.abc import Sequence
@@ -54,4 +55,5 @@ def _evenly(folder: Path, shards: Sequence[ShardEntry]) -> dict[int, Pair]:
     firsts = np.cumsum([0, *(entry.pairs for entry in shards)])
     numbers = np.linspace(0, firsts[-1] - 1, min(_SAMPLE, firsts[-1]), dtype=int)
     places = zip(numbers.tolist(), firsts.searchsorted(numbers, side="right") - 1, strict=True)
-    return {number: Shard.open(folder, shards[at].file).pair(number - firsts[at]) for number, at in places}
+    opened = functools.cache(lambda at: Shard.open(folder, shards[at].file))
+    return {number: opened(at).pair(number - firsts[at]) for number, at in places}

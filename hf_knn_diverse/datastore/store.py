@@ -185,12 +185,11 @@ class Datastore:
         if (model is None) != (tokenizer is None):
             raise UserError("Give both the model and its tokenizer, or neither.")
         clean_pairs = self._read(pairs)
-        folder.check_not_snapshot(self.path)
-        extractor = self._extractor(model, tokenizer)
         if Manifest.read(self.path).needs_upgrade:
-            upgrade(self.path, extractor)
+            folder.check_not_snapshot(self.path)
+            upgrade(self.path, self._extractor(model, tokenizer))
         with self._editing() as stored:
-            return add_pairs(stored, clean_pairs, extractor, supersede=replace)
+            return add_pairs(stored, clean_pairs, self._extractor(model, tokenizer), supersede=replace)
 
     def upgrade(
         self, model: PreTrainedModel | None = None, tokenizer: PreTrainedTokenizerBase | None = None

@@ -49,7 +49,7 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
     superseded: set[int] = set()
     if supersede:
         # Read back from the shards: a correction that was too long to store must not remove anything.
-        confirmed.update(pair for entry in added for pair in Shard.open(folder, entry.file).pairs())
+        confirmed.update(pairs_in(folder, added))
         for source in {source for source, _ in confirmed}:
             superseded.update(n for pair, n in stored.with_source(source).items() if pair not in confirmed)
     if not added and not superseded:

@@ -10,10 +10,12 @@ from hf_knn_diverse.corpus import Pair, Translation
 from hf_knn_diverse.datastore import Datastore
 from hf_knn_diverse.models.distribution import Table
 from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.models.task import Task
 from hf_knn_diverse.retrieval.draws import Draws
 from hf_knn_diverse.retrieval.retriever import Retriever
 from hf_knn_diverse.settings import Retrieval, Settings
 from hf_knn_diverse.text.alignment import aligned_sentences
+from hf_knn_diverse.text.sentences import Span
 
 _PAIRS_PER_TOKEN = 3
 
@@ -26,20 +28,28 @@ def tokens_with_evidence(
     unperturbed = Retrieval(
         settings.k, settings.weight, settings.temperature, None, settings.uniquify, settings.keep_meaning
     )
-    retriever, task = Retriever(store, unperturbed, True), store.task
-    source, explained = translation.source.strip(), []
-    for text in translation.texts:
-        spans = settings.split_sentences and aligned_sentences(
-            source, text, task.source_lang, task.target_lang
-        )
-        spans = spans or [((0, len(source)), (0, len(text)))]
-        parts = [(source[slice(*one)], text[slice(*other)]) for one, other in spans]
+    source, texts = translation.source.strip(), translation.texts
+    aligned = [_sentences(source, text, store.task, settings) for text in texts]
+    parts = [
+        (source[slice(*one)], text[slice(*other)])
+        for text, spans in zip(texts, aligned, strict=True)
+        for one, other in spans
+    ]
+    of_parts = iter(_of_pairs(extractor, Retriever(store, unperturbed, True), parts))
+    explained = []
+    for text, spans in zip(texts, aligned, strict=True):
         tokens, end = [], 0
-        for (_, (start, next_end)), its in zip(spans, _of_pairs(extractor, retriever, parts), strict=True):
-            tokens += [_token(text[end:start], None, 0.0, []), *its]
+        for _, (start, next_end) in spans:
+            tokens += [_token(text[end:start], None, 0.0, []), *next(of_parts)]
             end = next_end
         explained.append([token for token in (*tokens, _token(text[end:], None, 0.0, [])) if token["text"]])
     return explained
+
+
+def _sentences(source: str, text: str, task: Task, settings: Settings) -> list[tuple[Span, Span]]:
+    """The spans that were translated apart, or else both texts whole."""
+    spans = settings.split_sentences and aligned_sentences(source, text, task.source_lang, task.target_lang)
+    return spans or [((0, len(source)), (0, len(text)))]
 
 
 def _of_pairs(extractor: KeyExtractor, retriever: Retriever, pairs: list[Pair]) -> list[list[dict[str, Any]]]:
