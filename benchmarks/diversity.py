@@ -4,7 +4,7 @@ import json
 
 import common
 
-from hf_knn_diverse.corpus import read_translations
+from hf_knn_diverse.documents.candidates import read_translations
 from hf_knn_diverse.experiments.comparison import compare
 from hf_knn_diverse.experiments.report import markdown
 from hf_knn_diverse.experiments.systems import System, systems

@@ -23,7 +23,8 @@ from hf_editor.memory import TranslationMemory
 from hf_editor.segments import Segment
 from hf_editor.training import TrainingSettings, distill, train
 from hf_editor.translator import EditorTranslator
-from hf_knn_diverse.corpus import iter_pairs, open_output
+from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.files.writing import open_output
 from hf_knn_diverse.metrics import corpus_bleu
 
 # The steps that 20 minutes buy on two cores; docs/editor-benchmarks.md says how they were measured.

@@ -17,11 +17,11 @@ import time
 import numpy as np
 
 from hf_editor import EditorTokenizer
-from hf_editor.lexicon import build_lexicon
 from hf_editor.memory import TranslationMemory
-from hf_editor.sequences_editor import FIRST_WORD
+from hf_editor.model.sequences_editor import FIRST_WORD
 from hf_editor.token_rows import TokenRows
 from hf_editor.training import TrainingSettings, train
+from hf_editor.training.lexicon import build_lexicon
 from hf_knn_diverse.corpus import iter_pairs
 
 VOCABULARY = 16_384

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from sacrebleu.metrics import BLEU, CHRF
 
 from hf_knn_diverse import metrics
-from hf_knn_diverse.corpus import read_lines
+from hf_knn_diverse.files.reading import read_lines
 
 Result = TypeVar("Result")
 CANDIDATES = 20

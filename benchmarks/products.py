@@ -5,7 +5,7 @@ from unittest import mock
 
 import torch
 
-from hf_knn_diverse.models.linear import LINEAR_LAYERS
+from hf_knn_diverse.kernels.linear import LINEAR_LAYERS
 
 ROWS, WIDTH = 1_024, 2_048
 

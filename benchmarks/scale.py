@@ -27,11 +27,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore.fitting import fit
-from hf_knn_diverse.datastore.folder import commit, creating
-from hf_knn_diverse.datastore.manifest import IndexEntry, Manifest
-from hf_knn_diverse.datastore.shard import Shard
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.building.fitting import fit
+from hf_knn_diverse.datastore.files.folder import commit, creating
+from hf_knn_diverse.datastore.files.manifest import IndexEntry, Manifest
+from hf_knn_diverse.datastore.files.shard import Shard
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import load_model
 

@@ -2,9 +2,9 @@
 
 from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from hf_editor.configuration_editor import EditorConfig
-from hf_editor.modeling_editor import EditorForConditionalGeneration
-from hf_editor.tokenization_editor import EditorTokenizer
+from hf_editor.model.configuration_editor import EditorConfig
+from hf_editor.model.modeling_editor import EditorForConditionalGeneration
+from hf_editor.model.tokenization_editor import EditorTokenizer
 
 AutoConfig.register(EditorConfig.model_type, EditorConfig)
 AutoModelForSeq2SeqLM.register(EditorConfig, EditorForConditionalGeneration)

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from rapidfuzz.distance import LCSseq
 
-from hf_editor.generation_editor import Step
-from hf_editor.sequences_editor import FIRST_BYTE, FIRST_WORD
+from hf_editor.model.generation_editor import Step
+from hf_editor.model.sequences_editor import FIRST_BYTE, FIRST_WORD
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 
 from hf_editor.translator import Result
-from hf_knn_diverse.explanation.page import Explanation, one_page_of
+from hf_knn_diverse.page.rendering import Explanation, one_page_of
 
 
 def explanation_of(results: Iterable[Result], source_lang: str = "", target_lang: str = "") -> Explanation:

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from scipy import sparse
 from transformers import TokenizersBackend
 
-from hf_editor.sequences_editor import BOS, EOS
+from hf_editor.model.sequences_editor import BOS, EOS
 from hf_editor.settings import MIN_SIMILARITY
 from hf_editor.token_rows import TokenRows
 

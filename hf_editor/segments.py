@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hf_knn_diverse.corpus import ReadOptions, read_lines
-from hf_knn_diverse.corpus.files import (
+from hf_knn_diverse.corpus import ReadOptions
+from hf_knn_diverse.documents.lines import peek_past_blanks
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.limits import check_segment
+from hf_knn_diverse.files.reading import (
     JSON_LINES_SUFFIXES,
     StrPath,
     format_suffix,
     input_name,
     is_json_with,
     parse_json,
+    read_lines,
 )
-from hf_knn_diverse.corpus.limits import check_segment
-from hf_knn_diverse.corpus.segments import peek_past_blanks
-from hf_knn_diverse.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Segment:
     def __post_init__(self) -> None:
         if isinstance(self.constraints, str):
             raise UserError(f"constraints takes a list of phrases, such as [{self.constraints!r}].")
+
+    def __hash__(self) -> int:
+        return hash((self.source, self.start))
 
     def trimmed(self) -> "Segment":
         """Without the space around each text, which the training corpus did not have either."""

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args, get_origin, get_type_hints
 
-from hf_editor.sequences_editor import FIRST_WORD
+from hf_editor.model.sequences_editor import FIRST_WORD
 from hf_knn_diverse.errors import UserError
 
 DraftKind = Literal["empty", "lexicon", "memory"]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from transformers import TokenizersBackend
 
-from hf_editor.ctc_editor import ragged
+from hf_editor.model.ctc_editor import ragged
 
 TEXTS_PER_CALL = 10_000
 

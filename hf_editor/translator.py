@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
-import numpy as np
 import torch
 from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_editor.edits import Round, describe_rounds
 from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
-from hf_editor.modeling_editor import EditorForConditionalGeneration
+from hf_editor.model.modeling_editor import EditorForConditionalGeneration
 from hf_editor.segments import Segment
 from hf_editor.settings import BATCH_SIZE, DraftKind
 from hf_editor.token_rows import TokenRows
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.batching import batches_by_length, windows
+from hf_knn_diverse.models.batching import batches_by_length
+from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
-from hf_knn_diverse.models.twin import twin_of
+from hf_knn_diverse.translation.pipeline import Pipeline
 
 TOKENS_PER_ROW = 64  # a batch of longer sentences gets fewer rows
 
@@ -32,6 +32,7 @@ class Result:
     draft: str = ""
     constraints: Sequence[str] = ()
     rounds: list[Round] = field(default_factory=list)  # those that changed the sequence
+    error: str | None = None  # why the source could not be translated
 
 
 @dataclass
@@ -67,7 +68,7 @@ class EditorTranslator:
         `precision` is float32, bfloat16 or int8.
         """
         model, tokenizer = load_model(name, device)
-        return cls(twin_of(model, precision=precision), tokenizer)
+        return cls(inference_copy(model, precision=precision), tokenizer)
 
     @property
     def is_editor(self) -> bool:
@@ -87,18 +88,10 @@ class EditorTranslator:
 
     def stream(self, segments: Iterable[str | Segment]) -> Iterator[Result]:
         """One result for each segment, in order, reading only a little ahead."""
-        remaining = (Segment(each) if isinstance(each, str) else each for each in segments)
-        done = 0
-        for window in windows(remaining, self.batch_size):
-            results = [Result(segment.source) for segment in window]  # a blank source stays blank
-            prepared = self.prepare(window)
-            lengths = self.token_counts(prepared, first=done + 1).tolist()
-            sizes = {row: (length,) for row, length in enumerate(lengths) if prepared[row].source}
-            for rows in batches_by_length(sizes, self.batch_size * TOKENS_PER_ROW, self.batch_size):
-                for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
-                    results[row] = replace(result, source=window[row].source)
-            yield from results
-            done += len(window)
+        return self.pipeline()(Segment(each) if isinstance(each, str) else each for each in segments)
+
+    def pipeline(self) -> Pipeline[Segment, Result]:
+        return Pipeline(self._translate_window, self.batch_size)
 
     def prepare(self, segments: Sequence[Segment]) -> list[Segment]:
         """Trim the texts, and add the memory's drafts and the glossary's constraints."""
@@ -130,16 +123,30 @@ class EditorTranslator:
             return_tensors="pt",
         )
 
-    def token_counts(self, segments: Sequence[Segment], name: str = "Segment", first: int = 1) -> np.ndarray:
-        """The longer of each source and its draft. One over the model's limit is an error."""
+    def token_counts(self, segments: Sequence[Segment]) -> list[int]:
+        """The longer of each source and its draft."""
         texts = [text for segment in segments for text in (segment.source, segment.start)]
-        counts = TokenRows.encode(self.tokenizer, texts).lengths.reshape(-1, 2).max(1) + 1
-        if counts.max() > (limit := self.model.config.max_tokens):
-            raise UserError(
-                f"{name} {first + counts.argmax():,} has {counts.max():,} tokens in its source or draft, "
-                f"and the limit is {limit:,}. Split it into sentences."
-            )
-        return counts
+        return (TokenRows.encode(self.tokenizer, texts).lengths.reshape(-1, 2).max(1) + 1).tolist()
+
+    def length_error(self, tokens: int) -> str | None:
+        if tokens <= (limit := self.model.config.max_tokens):
+            return None
+        return f"has {tokens:,} tokens in its source or draft, over the limit of {limit:,}. Split it up."
+
+    def _translate_window(self, segments: list[Segment]) -> list[Result]:
+        prepared = self.prepare(segments)
+        lengths = self.token_counts(prepared)
+        # A blank source stays blank.
+        results = [
+            Result(each.source, error=self.length_error(n)) for each, n in zip(segments, lengths, strict=True)
+        ]
+        sizes = {
+            row: (n,) for row, n in enumerate(lengths) if prepared[row].source and not results[row].error
+        }
+        for rows in batches_by_length(sizes, self.batch_size, self.batch_size * TOKENS_PER_ROW):
+            for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
+                results[row] = replace(result, source=segments[row].source)
+        return results
 
     @torch.inference_mode()
     def _translate(self, segments: Sequence[Segment]) -> list[Result]:

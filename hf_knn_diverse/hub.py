@@ -1,22 +1,56 @@
-"""Where a push may go. Stores and EDITOR's checkpoints share the rule."""
+"""Pushing to the Hugging Face Hub, for stores and EDITOR's checkpoints alike."""
 
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from hf_knn_diverse.errors import UserError
 
-if TYPE_CHECKING:
-    from huggingface_hub import RepoUrl
+
+class Repository:
+    """A model repository, created if need be. One that exists keeps its visibility."""
+
+    def __init__(self, repo_id: str, private: bool) -> None:
+        from huggingface_hub import HfApi
+
+        self._api, self.id = HfApi(), repo_id
+        with self._errors():
+            url = self._api.create_repo(repo_id, private=private, exist_ok=True)
+            self.id, self.url = url.repo_id, str(url)
+            if private and not self._api.repo_info(self.id).private:
+                raise UserError(
+                    f"{self.id} is public, and this upload comes from your sentences. Choose another "
+                    "repository, or pass --public (private=False in Python)."
+                )
+            self.files = set(self._api.list_repo_files(self.id))
+
+    def read(self, name: str) -> bytes:
+        with self._errors():
+            return Path(self._api.hf_hub_download(self.id, name)).read_bytes()
+
+    def commit(self, files: Mapping[str, Path | bytes], message: str, deleted: Iterable[str] = ()) -> None:
+        from huggingface_hub import CommitOperationAdd, CommitOperationDelete
+
+        with self._errors():
+            additions = (CommitOperationAdd(*item) for item in files.items())
+            operations: list = [*additions, *map(CommitOperationDelete, deleted)]
+            self._api.create_commit(self.id, operations, commit_message=message)
+
+    def _errors(self) -> AbstractContextManager[None]:
+        return hub_errors(f"Pushing to {self.id} failed")
 
 
-def open_repository(repo_id: str, private: bool) -> "RepoUrl":
-    """Create it if need be. One that exists keeps its visibility, so a public one must be asked for."""
-    from huggingface_hub import HfApi
-
-    api = HfApi()
-    url = api.create_repo(repo_id, private=private, exist_ok=True)
-    if private and not api.repo_info(url.repo_id).private:
+@contextmanager
+def hub_errors(failure: str) -> Iterator[None]:
+    """Turn an error of the Hub's client into one message that begins with `failure`."""
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # the client's errors share no base class
+        cause = re.sub(r"\s*\(Request ID.*?\)", "", " ".join(str(error).split("\n")[:3]))
         raise UserError(
-            f"{url.repo_id} is public, and this upload comes from your sentences. Choose another repository, "
-            "or pass --public (private=False in Python)."
-        )
-    return url
+            f"{failure}: {' '.join(cause.split()).rstrip('.')}. "
+            "Check the name, the connection and `hf auth login`."
+        ) from error

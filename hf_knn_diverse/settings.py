@@ -1,20 +1,16 @@
 """What a user can choose about retrieval and search. Every default is written here, and checked here."""
 
-from __future__ import annotations
-
 import enum
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hf_knn_diverse.errors import UserError
 
-if TYPE_CHECKING:
-    from hf_knn_diverse.retrieval.perturbations import Perturbation
-
 Scorer = Callable[[str, list[str]], Iterable[float]]  # higher is better
 
+PLL_MODEL = "google-bert/bert-base-multilingual-cased"  # judges fluency
 MOST_NEIGHBORS = 2_048
 MOST_CANDIDATES = 512
 _BEAMS_PER_CANDIDATE = 1.4  # spread search chooses its list from a larger pool
@@ -39,7 +35,7 @@ class Retrieval:
     k: int = 32
     weight: float | None = None  # None: the store's calibration sets it at each step
     temperature: float | None = None  # the same
-    perturbation: Perturbation | None = None
+    perturbation: Callable[[Any], Any] | None = None  # see `retrieval.perturbations`
     uniquify: bool = False
     keep_meaning: bool | None = None  # None: unless a weight and a temperature ask for the paper's rule
 
@@ -71,6 +67,7 @@ class Settings(Retrieval):
     split_sentences: bool = True
     exact_matches: bool | None = None  # put a source's stored translation first; None: unless weight is given
     rerank: str | Scorer | None = None  # "mbr", or a function of the source and the texts
+    share_states: bool | None = None  # nearly equal beams share their work; None: in int8 only
     max_new_tokens: int | None = None  # None: follows the source's length
     batch_size: int | None = None  # sentences; None: chosen from the device, beams and length
 

@@ -1,5 +1,6 @@
 """Text in, candidates out."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
@@ -7,24 +8,21 @@ from typing import Any, Self
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_knn_diverse.corpus import Candidate, Translation
-from hf_knn_diverse.corpus.files import StrPath
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.decoding.batch import BatchSearch
+from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import StrPath
 from hf_knn_diverse.metrics import mbr_chrf
-from hf_knn_diverse.models import batching
-from hf_knn_diverse.models.codec import Codec
+from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
-from hf_knn_diverse.models.task import Task
-from hf_knn_diverse.models.twin import twin_of
 from hf_knn_diverse.presets import expand
+from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.tokenization.codec import Codec
+from hf_knn_diverse.tokenization.task import Task
+from hf_knn_diverse.translation.batches import BatchSearch
 from hf_knn_diverse.translation.choice import rank
-from hf_knn_diverse.translation.lists import TooLong
+from hf_knn_diverse.translation.pipeline import Pipeline
 from hf_knn_diverse.translation.segments import SegmentTranslator
-
-Window = list[tuple[int, str]]  # sources with their line numbers
 
 
 class DiverseTranslator:
@@ -55,8 +53,8 @@ class DiverseTranslator:
         self.store = store
         self.precision = precision
         self.codec = Codec(model, tokenizer, self.task)
-        self.searcher = BatchSearch(twin_of(model, precision=precision), self.codec, store)
-        self.segments = SegmentTranslator(self.searcher, store)
+        self._searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
+        self._segments = SegmentTranslator(self._searcher, store)
 
     @classmethod
     def from_pretrained(
@@ -80,10 +78,10 @@ class DiverseTranslator:
         return list(self.stream(sources, **options))
 
     def stream(self, sources: str | Iterable[str], **options: Any) -> Iterator[Translation]:
-        """The same, reading only a few batches ahead."""
-        settings = self.settings(**options)
-        windows = self.windows([sources] if isinstance(sources, str) else sources, settings)
-        return (each for window in windows for each in self.translate_window(window, settings))
+        """Yield what a call returns, reading only a few batches ahead."""
+        return self.pipeline(self.settings(**options))(
+            _texts([sources] if isinstance(sources, str) else sources)
+        )
 
     def settings(self, tuned: bool = True, **options: Any) -> Settings:
         """The defaults, then what `tune` saved in the store unless `tuned` is false, then `options`."""
@@ -104,26 +102,26 @@ class DiverseTranslator:
             raise UserError("This needs a translator with a store.")
         return self.store
 
-    def windows(self, sources: Iterable[str], settings: Settings) -> Iterator[Window]:
-        return batching.windows(enumerate(sources, 1), self.searcher.steppers.most_sentences(settings))
+    def pipeline(self, settings: Settings) -> Pipeline[str, Translation]:
+        batch_size, _ = self._searcher.limits(settings)
+        return Pipeline(functools.partial(self._translate, settings=settings), batch_size)
 
-    def translate_window(self, window: Window, settings: Settings) -> list[Translation]:
-        for number, source in window:
-            if not isinstance(source, str):
-                raise UserError(f"Source {number:,} is {source!r}, and not text.")
-        sources = list(dict.fromkeys(source for _, source in window))
-        try:
-            found = self.segments([source.strip() for source in sources], settings)
-        except TooLong as error:
-            number = next(number for number, source in window if error.sentence in source)
-            raise UserError(f"Line {number:,} {error}") from None
-        done = {}
-        for source, translation in zip(sources, found, strict=True):
-            candidates = translation.candidates
-            if settings.rerank and source.strip():
-                candidates = _reranked(source, candidates, settings)
-            done[source] = replace(translation, source=source, candidates=candidates)
-        return [done[source] for _, source in window]
+    def _translate(self, sources: list[str], settings: Settings) -> list[Translation]:
+        results = []
+        for source, found in zip(
+            sources, self._segments([each.strip() for each in sources], settings), strict=True
+        ):
+            if settings.rerank and source.strip() and not found.error:
+                found = replace(found, candidates=_reranked(source, found.candidates, settings))
+            results.append(replace(found, source=source))
+        return results
+
+
+def _texts(sources: Iterable[object]) -> Iterator[str]:
+    for number, source in enumerate(sources, 1):
+        if not isinstance(source, str):
+            raise UserError(f"Source {number:,} is {source!r}, and not text.")
+        yield source
 
 
 def _reranked(source: str, candidates: Sequence[Candidate], settings: Settings) -> list[Candidate]:

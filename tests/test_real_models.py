@@ -2,10 +2,11 @@ import pytest
 import sacrebleu
 
 from hf_knn_diverse import Datastore, DiverseTranslator, KNNLogitsProcessor, group_beam_search, sample
-from hf_knn_diverse.corpus import iter_pairs, placeholders_match
+from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.kernels.linear import can_pack
 from hf_knn_diverse.metrics import dp
-from hf_knn_diverse.models.linear import can_pack
 from hf_knn_diverse.models.loading import load_model
+from hf_knn_diverse.text.placeholders import placeholders_match
 
 FAR_AWAY = [
     "The minister told parliament that taxes would not rise next year.",

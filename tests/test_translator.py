@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_knn_diverse import DiverseTranslator, UserError, group_beam_search
-from tests.decoding import slow
+from tests import slow
 from tests.tiny import ARCHITECTURES, EOS, PAIRS, WORDS
 
 SEARCHES = ["spread", "groups", "beam", "sample"]
@@ -188,7 +188,7 @@ def test_nothing_is_cut_silently(translator):
 
 
 def test_a_search_that_ends_with_nothing_gives_a_marked_blank(translator, monkeypatch):
-    monkeypatch.setattr("hf_knn_diverse.decoding.spread.SpreadSearch.hypotheses", lambda _: [[]])
+    monkeypatch.setattr("hf_knn_diverse.search.strategies.spread.SpreadSearch.hypotheses", lambda _: [[]])
     (candidate,) = translator("a dog", weight=0)[0].candidates
     assert (candidate.text, candidate.truncated) == ("", True)
 

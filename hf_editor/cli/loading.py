@@ -1,19 +1,18 @@
 """The options that make a translator, which `translate` and `evaluate` share."""
 
-import functools
-import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hf_editor.cli.options import Device, Model
+from hf_editor.cli.options import Model
 from hf_editor.settings import MIN_SIMILARITY, DraftKind
-from hf_knn_diverse.cli.options import Encoding
-from hf_knn_diverse.corpus import Pair, ReadOptions, iter_pairs
+from hf_knn_diverse.cli.options import Device, Encoding, with_options
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.settings import Precision
+from hf_knn_diverse.text import Pair
 
 if TYPE_CHECKING:
     from hf_editor.translator import EditorTranslator
@@ -72,18 +71,4 @@ def load_translator(
     )
 
 
-def with_translator_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Put the parameters of `load_translator` in place of a command's first, which gets it ready to call."""
-    shared = inspect.signature(load_translator).parameters
-    _, *own = inspect.signature(command).parameters.values()
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        load = functools.partial(load_translator, **{name: arguments[name] for name in shared})
-        command(load, **{each.name: arguments[each.name] for each in own})
-
-    model, *options = shared.values()
-    merged = {each.name: each.replace(kind=each.KEYWORD_ONLY) for each in (model, *own, *options)}
-    vars(run)["__signature__"] = inspect.Signature(list(merged.values()))
-    run.__annotations__ = {name: each.annotation for name, each in merged.items()}
-    return run
+with_translator_options = with_options("load", load_translator, lazily=True)

@@ -8,8 +8,8 @@ import typer
 
 from hf_editor.cli.options import Model
 from hf_knn_diverse.cli.options import Output, Overwrite
-from hf_knn_diverse.corpus import open_output
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.writing import open_output
 
 
 def lexicon(model: Model, output: Output = None, overwrite: Overwrite = False) -> None:

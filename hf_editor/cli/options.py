@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A folder that train wrote, or a Hub id.")]
-Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 BatchSize = Annotated[int, typer.Option(min=1, help="Sentences at a time.")]
 Tokenize = Annotated[
     str | None, typer.Option(help="BLEU's tokenizer, such as none or char. Default: the target language's.")

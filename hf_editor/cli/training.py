@@ -1,13 +1,13 @@
 """`hf-editor train` and `hf-editor distill`."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
-from hf_editor.cli.options import BatchSize, Device, Tokenize
+from hf_editor.cli.options import BatchSize, Tokenize
 from hf_editor.settings import (
     TEACHER_BATCH_SIZE,
     TEACHER_BEAMS,
@@ -20,20 +20,13 @@ from hf_editor.settings import (
     Schedule,
     TrainingSettings,
 )
-from hf_knn_diverse.cli.options import (
-    Columns,
-    Corpora,
-    Encoding,
-    Overwrite,
-    SourceLang,
-    Split,
-    Subset,
-    TargetLang,
-)
+from hf_knn_diverse.cli.options import Corpora, Device, Overwrite, SourceLang, TargetLang, reads_corpora
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.errors import UserError
 
 
+@reads_corpora
 def train(
     context: typer.Context,
     corpora: Corpora,
@@ -68,11 +61,8 @@ def train(
     eval_steps: Annotated[int | None, Option(help="Between dev scores and checkpoints.")] = None,
     tokenize: Tokenize = None,
     log_with: Annotated[list[str] | None, Option(help="An accelerate tracker, such as tensorboard.")] = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
     valid_split: Annotated[str | None, Option(help="The split of the --valid dataset.")] = None,
-    subset: Subset = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a tokenizer and a model. The same command resumes a run that was stopped."""
@@ -84,11 +74,12 @@ def train(
     settings = TrainingSettings.from_preset(
         preset, **{name: each for name, each in given.items() if each is not None}
     )
-    pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
-    dev = iter_pairs(valid, source_lang, target_lang, ReadOptions(encoding, columns, valid_split, subset))
+    pairs = iter_pairs(corpora, source_lang, target_lang, reading)
+    dev = iter_pairs(valid, source_lang, target_lang, replace(reading, split=valid_split))
     training.train(pairs, dev, output, settings, overwrite, log_with or ())
 
 
+@reads_corpora
 def distill(
     corpora: Corpora,
     teacher: Annotated[str, Option(help="The folder or Hub id of a transformers encoder-decoder.")],
@@ -99,16 +90,13 @@ def distill(
     batch_size: BatchSize = TEACHER_BATCH_SIZE,
     template: Annotated[str | None, Option(help="The teacher's input, with {source} in it.")] = None,
     device: Device = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
     overwrite: Overwrite = False,
 ) -> None:
     """Replace a corpus's targets with a teacher's translations. The same command resumes."""
     from hf_editor import training
 
-    pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
+    pairs = iter_pairs(corpora, source_lang, target_lang, reading)
     training.distill(
         pairs, teacher, output, source_lang, target_lang, beams, batch_size, template, device, overwrite
     )

@@ -12,25 +12,12 @@ from hf_editor.cli.loading import Load, with_translator_options
 from hf_editor.cli.options import BatchSize, Tokenize
 from hf_editor.segments import read_drafted_segments
 from hf_editor.settings import BATCH_SIZE
-from hf_knn_diverse.cli.options import (
-    Columns,
-    Corpora,
-    Encoding,
-    Input,
-    Json,
-    Output,
-    Overwrite,
-    Split,
-    Subset,
-)
-from hf_knn_diverse.corpus import (
-    Candidate,
-    ReadOptions,
-    Translation,
-    iter_pairs,
-    open_output,
-    write_translations,
-)
+from hf_knn_diverse.cli.options import Corpora, Encoding, Input, Json, Output, Overwrite, reads_corpora
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
+from hf_knn_diverse.documents.candidates import write_translations
+from hf_knn_diverse.files.writing import open_output
+from hf_knn_diverse.results import Candidate, Translation
 
 if TYPE_CHECKING:
     from hf_editor.translator import Result
@@ -69,21 +56,19 @@ def translate(
 
 
 @with_translator_options
+@reads_corpora
 def evaluate(
     load: Load,
     corpora: Corpora,
     tokenize: Tokenize = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
     as_json: Json = False,
 ) -> None:
     """Report BLEU, rounds and time per sentence."""
     from hf_editor import evaluation
 
     translator = load()
-    pairs = list(iter_pairs(corpora, *translator.languages, ReadOptions(encoding, columns, split, subset)))
+    pairs = list(iter_pairs(corpora, *translator.languages, reading))
     report = evaluation.evaluate(translator, pairs, tokenize)
     print(json.dumps(asdict(report), indent=2) if as_json else report)
 

@@ -11,11 +11,11 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_editor.model_card_editor import model_card
+from hf_editor.model.model_card_editor import model_card
 from hf_editor.settings import TrainingSettings
-from hf_knn_diverse.corpus import Pair
-from hf_knn_diverse.corpus.files import open_output, open_output_bytes
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.writing import open_output, open_output_bytes
+from hf_knn_diverse.text import Pair
 
 FORMAT_VERSION = 1
 RECORD_FILE = "training.json"

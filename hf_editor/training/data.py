@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from hf_editor.memory import TranslationMemory
-from hf_editor.sequences_editor import EOS, PAD, Origin, Sequences
+from hf_editor.model.sequences_editor import EOS, PAD, Origin, Sequences
+from hf_editor.model.tokenization_editor import EditorTokenizer
 from hf_editor.settings import TrainingSettings
 from hf_editor.token_rows import TokenRows
-from hf_editor.tokenization_editor import EditorTokenizer
-from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text import Pair
 
 MEMORY_SHARE = 0.85  # of the pairs that have a match; the rest keep the lexicon draft in practice
 LENGTH_JITTER = 0.1  # batches of one exact length would each pull the length prediction their way

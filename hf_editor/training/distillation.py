@@ -2,27 +2,22 @@
 
 import json
 import logging
-import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import torch
 from tqdm.auto import tqdm
-from transformers import PreTrainedModel
 
 from hf_editor.settings import TEACHER_BATCH_SIZE, TEACHER_BEAMS
 from hf_editor.training.checkpoints import fingerprint
-from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs, open_output
+from hf_knn_diverse.corpus import Corpora, iter_pairs
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.resuming import resumed
+from hf_knn_diverse.files.writing import check_output, open_output
 from hf_knn_diverse.models import loading
-from hf_knn_diverse.models.batching import batches_by_length, windows
-from hf_knn_diverse.models.codec import Codec
-from hf_knn_diverse.models.task import Task
-from hf_knn_diverse.models.twin import twin_of
+from hf_knn_diverse.translator import DiverseTranslator
 
 logger = logging.getLogger(__name__)
-
-MAX_TOKENS = 512
 
 
 def distill(
@@ -44,32 +39,26 @@ def distill(
     output = Path(output)
     if output.suffix != ".jsonl":
         raise UserError(f"The output is JSON Lines, so its name must end in .jsonl, and {output} does not.")
-    if output.exists() and not overwrite:
-        raise UserError(f"{output} already exists. Choose another name, or pass --overwrite.")
+    check_output(output, overwrite)
     pairs = list(iter_pairs(corpus, source_lang, target_lang))
     model, tokenizer = loading.load_model(teacher, device)
     if not model.config.is_encoder_decoder or model.config.model_type == "editor":
         raise UserError(f"{teacher} cannot teach. Give an autoregressive encoder-decoder, such as a Marian.")
-    codec = Codec(model, tokenizer, Task.for_model(model, tokenizer, source_lang, target_lang, template))
+    translator = DiverseTranslator(
+        model, tokenizer, source_lang=source_lang, target_lang=target_lang, template=template
+    )
+    settings = translator.settings(search="beam", beams=beams, batch_size=batch_size, keep_meaning=False)
+
+    def teach(sources: Iterable[str]) -> Iterator[str | None]:
+        for translation in replace(translator.pipeline(settings), keep_going=True)(sources):
+            best = translation.candidates[0]
+            yield None if best.truncated else best.text or None
 
     # The name ties the saved translations to this corpus, teacher and search.
-    job = fingerprint([(loading.fingerprint(model), f"{codec.task} {beams}"), *pairs])
-    model = twin_of(model)
+    job = fingerprint([(loading.fingerprint(model), f"{translator.task} {beams}"), *pairs])
     partial = output.with_name(f"{output.name}.{job[:12]}.partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    with partial.open("a+b") as saved:
-        saved.seek(0)
-        lines = [line for line in saved if line.endswith(b"\n")]
-        saved.truncate(sum(map(len, lines)))  # a kill may have cut the last line
-        targets: list[str | None] = [json.loads(line) for line in lines]
-        with tqdm(initial=len(targets), total=len(pairs), unit="pair", disable=None) as bar:
-            for window in windows(pairs[len(targets) :], batch_size):
-                new = _translate(model, codec, window, beams, batch_size)
-                saved.writelines(json.dumps(target).encode() + b"\n" for target in new)
-                saved.flush()
-                targets += new
-                bar.update(len(new))
-
+    taught = resumed(partial, (source for source, _ in pairs), teach)
+    targets = list(tqdm(taught, total=len(pairs), unit="pair", disable=None))
     with open_output(output, overwrite) as file:
         for (source, own), target in zip(pairs, targets, strict=True):
             record = {"translation": {source_lang: source, target_lang: target or own}}
@@ -81,28 +70,3 @@ def distill(
         output,
         f"{targets.count(None):,}",
     )
-
-
-@torch.inference_mode()
-def _translate(
-    model: PreTrainedModel, codec: Codec, pairs: Sequence[Pair], beams: int, batch_size: int
-) -> list[str | None]:
-    limit = min(MAX_TOKENS, getattr(model.config, "max_position_embeddings", MAX_TOKENS))
-    sources = codec.encode_sources([source for source, _ in pairs])
-    sizes = {row: (len(ids),) for row, ids in enumerate(sources) if len(ids) <= limit}
-    targets: list[str | None] = [None] * len(pairs)
-    for rows in batches_by_length(sizes, math.inf, batch_size):
-        input_ids, mask = codec.pad([sources[row] for row in rows])
-        outputs = model.generate(
-            input_ids=input_ids.to(model.device),
-            attention_mask=mask.to(model.device),
-            decoder_input_ids=torch.tensor([codec.start_ids] * len(rows), device=model.device),
-            num_beams=beams,
-            do_sample=False,
-            forced_eos_token_id=None,
-            max_length=min(limit, 3 * input_ids.shape[1] + 10),
-        )
-        for row, ids in zip(rows, outputs[:, len(codec.start_ids) :].tolist(), strict=True):
-            if codec.eos_id in ids:
-                targets[row] = codec.decode_translation(ids) or None
-    return targets

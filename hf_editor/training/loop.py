@@ -28,9 +28,10 @@ from hf_editor.training.optimization import learning_rate, mixed_precision, new_
 from hf_editor.training.tuning import tune
 from hf_editor.training.vocabulary import packed, train_tokenizer, unpacked
 from hf_editor.translator import EditorTranslator
-from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs
+from hf_knn_diverse.corpus import Corpora, iter_pairs
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics import corpus_bleu
+from hf_knn_diverse.text import Pair
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -115,7 +116,9 @@ class Run:
         self.translator = EditorTranslator(
             self.model, tokenizer_for(settings, tokenizer), draft, self.data.memory
         )
-        self.translator.token_counts([Segment(source) for source, _ in dev], "Dev pair")
+        for number, tokens in enumerate(self.translator.token_counts([Segment(each) for each, _ in dev]), 1):
+            if error := self.translator.length_error(tokens):
+                raise UserError(f"Dev pair {number:,} {error}")
         self._on_main(lambda: self._begin(len(pairs)))
 
     def train(self) -> Progress:

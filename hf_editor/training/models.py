@@ -5,12 +5,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import PegasusConfig, PegasusForConditionalGeneration, PreTrainedModel, TokenizersBackend
 
-from hf_editor.configuration_editor import EditorConfig
-from hf_editor.modeling_editor import EditorForConditionalGeneration
-from hf_editor.sequences_editor import BOS, EOS, PAD
+from hf_editor.model.configuration_editor import EditorConfig
+from hf_editor.model.modeling_editor import EditorForConditionalGeneration
+from hf_editor.model.sequences_editor import BOS, EOS, PAD
+from hf_editor.model.subwords_editor import SPECIAL_TOKENS
+from hf_editor.model.tokenization_editor import EditorTokenizer
 from hf_editor.settings import HEAD_WIDTH, TrainingSettings
-from hf_editor.subwords_editor import SPECIAL_TOKENS
-from hf_editor.tokenization_editor import EditorTokenizer
 
 
 def new_model(settings: TrainingSettings, vocab_size: int, max_length_ratio: float) -> PreTrainedModel:

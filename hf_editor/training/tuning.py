@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hf_editor.configuration_editor import EditorConfig
+from hf_editor.model.configuration_editor import EditorConfig
 
 # In the order of tuning. The paper's recipe has only the last.
 CHOICES = {

@@ -6,12 +6,12 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from hf_editor.lexicon import build_lexicon
-from hf_editor.lexicon_editor import LexiconEntry
+from hf_editor.model.lexicon_editor import LexiconEntry
+from hf_editor.model.tokenization_editor import EditorTokenizer
 from hf_editor.settings import TrainingSettings
 from hf_editor.token_rows import TokenRows
-from hf_editor.tokenization_editor import EditorTokenizer
-from hf_knn_diverse.corpus import Pair
+from hf_editor.training.lexicon import build_lexicon
+from hf_knn_diverse.text import Pair
 
 
 def train_tokenizer(pairs: Sequence[Pair], settings: TrainingSettings) -> EditorTokenizer:

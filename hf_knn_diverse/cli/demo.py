@@ -19,8 +19,9 @@ def demo(
     device: Device = None,
 ) -> None:
     """Build a store from a sample, and translate new sentences."""
-    from hf_knn_diverse import Datastore, DiverseTranslator
+    from hf_knn_diverse.datastore.store import Datastore
     from hf_knn_diverse.models.loading import load_model
+    from hf_knn_diverse.translator import DiverseTranslator
 
     sources = [source for source, _ in iter_pairs(sample.HELD_OUT, "en", "de")][:_SENTENCES]
     loaded = load_model(model, device)

@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from hf_knn_diverse.cli.options import Encoding, Json
-from hf_knn_diverse.corpus import OutputFormat, ReadOptions, read_lines, read_translations
-from hf_knn_diverse.corpus.files import check_has_lines
+from hf_knn_diverse.corpus import ReadOptions
+from hf_knn_diverse.documents.candidates import OutputFormat, read_translations
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import check_has_lines, read_lines
 
 _LABELS = {
     "dp": "DP",

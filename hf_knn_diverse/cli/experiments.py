@@ -9,31 +9,32 @@ from typing import Annotated
 import typer
 
 from hf_knn_diverse.cli.options import (
-    Columns,
     Corpora,
     Count,
     Device,
-    Encoding,
     LocalStore,
     Model,
     PrecisionOption,
     Preset,
-    Split,
     Store,
-    Subset,
     given_settings,
+    reads_corpora,
 )
-from hf_knn_diverse.corpus import Pair, ReadOptions, iter_pairs, open_output
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.datastore import hub
-from hf_knn_diverse.datastore.manifest import Manifest
+from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.errors import UserError, import_extra
+from hf_knn_diverse.files.writing import open_output
 from hf_knn_diverse.presets import PERTURBATIONS
+from hf_knn_diverse.text import Pair
 
 logger = logging.getLogger(__name__)
 
 Limit = Annotated[int | None, typer.Option(min=1, help="Use only this many pairs, from the start.")]
 
 
+@reads_corpora
 def tune(
     store: LocalStore,
     corpora: Corpora,
@@ -46,13 +47,10 @@ def tune(
     model: Model = None,
     precision: PrecisionOption = None,
     device: Device = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Choose settings on a dev set, and save them in the store."""
-    pairs = _pairs(store, corpora, ReadOptions(encoding, columns, split, subset), limit)
+    pairs = _pairs(store, corpora, reading, limit)
     from hf_knn_diverse.experiments import tuning
     from hf_knn_diverse.translator import DiverseTranslator
 
@@ -63,6 +61,7 @@ def tune(
     print(json.dumps(options))
 
 
+@reads_corpora
 def compare(
     store: Store,
     corpora: Corpora,
@@ -81,10 +80,7 @@ def compare(
     model: Model = None,
     precision: PrecisionOption = None,
     device: Device = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Run the paper's methods and ours on a test set. Writes report.md, report.json and report.png."""
     given = given_settings({"k": k, "weight": weight, "temperature": temperature})
@@ -92,7 +88,7 @@ def compare(
         raise UserError("Diversity needs at least two candidates. Raise -n.")
     if any(output.glob("report.*")) and not any(output.glob("candidates-*.seconds")):
         raise UserError(f"{output} holds a report that compare did not write. Name another folder.")
-    pairs = _pairs(store, corpora, ReadOptions(encoding, columns, split, subset), limit)
+    pairs = _pairs(store, corpora, reading, limit)
     import_extra("matplotlib", "plot")
     from hf_knn_diverse.experiments import comparison, report, systems
     from hf_knn_diverse.metrics.masked_lm import PllScorer

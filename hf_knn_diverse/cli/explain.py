@@ -18,9 +18,12 @@ from hf_knn_diverse.cli.options import (
     check_files,
     given_settings,
 )
-from hf_knn_diverse.corpus import ReadOptions, is_document, open_output, read_segments, untranslated_lines
-from hf_knn_diverse.corpus.files import input_name
+from hf_knn_diverse.corpus import ReadOptions
+from hf_knn_diverse.documents.filling import is_document, untranslated_lines
+from hf_knn_diverse.documents.lines import read_segments
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import input_name
+from hf_knn_diverse.files.writing import open_output
 
 
 def explain(
@@ -42,7 +45,8 @@ def explain(
     """
     options = given_settings(locals())
     check_files(input, output, overwrite)
-    from hf_knn_diverse import DiverseTranslator, explain
+    from hf_knn_diverse import explain
+    from hf_knn_diverse.translator import DiverseTranslator
 
     translator = DiverseTranslator.from_pretrained(store, model=model, revision=revision, device=device)
     sources: Iterable[str] = read_segments(input, encoding)

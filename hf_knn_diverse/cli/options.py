@@ -1,12 +1,16 @@
 """Arguments and options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hf_knn_diverse.corpus.files import check_output
+from hf_knn_diverse.corpus import ReadOptions
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.writing import check_output
 from hf_knn_diverse.presets import PRESETS
 from hf_knn_diverse.settings import Precision, Settings
 
@@ -46,6 +50,47 @@ PrecisionOption = Annotated[Precision | None, typer.Option(help="Faster, and sli
 Preset = Annotated[str | None, typer.Option(help=f"The paper's settings: {', '.join(PRESETS)}.")]
 Diversity = Annotated[float | None, typer.Option(help=f"From 0 to 1. Default: {Settings.diversity}.")]
 Count = Annotated[int, typer.Option("-n", "--n", help="Candidates for each segment.")]
+
+
+Command = Callable[..., None]
+
+
+def with_options(
+    name: str, make: Callable[..., object], lazily: bool = False
+) -> Callable[[Command], Command]:
+    """Give a command the parameters of `make` in place of `name`, which receives its result or its call."""
+
+    def decorate(command: Command) -> Command:
+        shared, own = (inspect.signature(each).parameters for each in (make, command))
+
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            call = functools.partial(make, **{each: arguments[each] for each in shared})
+            given = {each: arguments[each] for each in own if each != name}
+            command(**given, **{name: call if lazily else call()})
+
+        merged = {
+            each.name: each.replace(kind=each.KEYWORD_ONLY)
+            for parameter in own.values()
+            for each in (shared.values() if parameter.name == name else [parameter])
+        }
+        vars(run)["__signature__"] = inspect.Signature(list(merged.values()))
+        run.__annotations__ = {key: each.annotation for key, each in merged.items()}
+        return run
+
+    return decorate
+
+
+def _read_options(
+    encoding: Encoding = ReadOptions.encoding,
+    columns: Columns = None,
+    split: Split = None,
+    subset: Subset = None,
+) -> ReadOptions:
+    return ReadOptions(encoding, columns, split, subset)
+
+
+reads_corpora = with_options("reading", _read_options)
 
 
 def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:

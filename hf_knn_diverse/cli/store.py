@@ -9,28 +9,29 @@ from typing import Annotated
 import typer
 
 from hf_knn_diverse.cli.options import (
-    Columns,
     Corpora,
     Device,
-    Encoding,
     Json,
     LocalStore,
     Overwrite,
     Revision,
     SourceLang,
-    Split,
     Store,
-    Subset,
     TargetLang,
+    reads_corpora,
 )
-from hf_knn_diverse.corpus import Pair, ReadOptions, iter_pairs
-from hf_knn_diverse.datastore import folder, hub
-from hf_knn_diverse.datastore.manifest import Manifest
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
+from hf_knn_diverse.datastore import hub
+from hf_knn_diverse.datastore.files import folder
+from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.distributed import is_main_process, process_device
+from hf_knn_diverse.text import Pair
 
 logger = logging.getLogger(__name__)
 
 
+@reads_corpora
 def build(
     corpora: Corpora,
     model: Annotated[str, typer.Option(help="The folder or Hub id of a translation model.")],
@@ -49,20 +50,17 @@ def build(
     ] = True,
     device: Device = None,
     overwrite: Overwrite = False,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Build a store from sentence pairs. Run it again to resume after an interruption."""
     output = output.expanduser().absolute()
     pairs: Iterable[Pair] = ()
     if is_main_process():  # both checks come before the slow imports
-        pairs = iter_pairs(corpora, source_lang, target_lang, ReadOptions(encoding, columns, split, subset))
+        pairs = iter_pairs(corpora, source_lang, target_lang, reading)
         folder.check_free(output, overwrite)
-    from hf_knn_diverse.datastore.building import build_store
+    from hf_knn_diverse.datastore.building.creating import build_store
     from hf_knn_diverse.models.loading import load_model
-    from hf_knn_diverse.models.task import Task
+    from hf_knn_diverse.tokenization.task import Task
 
     loaded, tokenizer = load_model(model, process_device() or device)
     task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
@@ -85,6 +83,7 @@ def info(store: Store, as_json: Json = False, revision: Revision = None) -> None
         print(f"{name:<12} {shown}")
 
 
+@reads_corpora
 def add(
     store: LocalStore,
     corpora: Corpora,
@@ -93,16 +92,12 @@ def add(
     ] = False,
     model: Annotated[str | None, typer.Option(help="Where the store's model is now, if it moved.")] = None,
     device: Device = None,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Add sentence pairs to a store. Pairs that it already holds change nothing."""
     manifest = Manifest.read(hub.locate(store))
-    options = ReadOptions(encoding, columns, split, subset)
-    pairs = iter_pairs(corpora, manifest.task.source_lang, manifest.task.target_lang, options)
-    from hf_knn_diverse.datastore import Datastore
+    pairs = iter_pairs(corpora, manifest.task.source_lang, manifest.task.target_lang, reading)
+    from hf_knn_diverse.datastore.store import Datastore
     from hf_knn_diverse.models.loading import load_model
 
     opened = Datastore.from_pretrained(store)
@@ -111,20 +106,16 @@ def add(
     logger.info("Added %s%s. The store has %s.", f"{change.added:,}", superseded, _size(opened.manifest))
 
 
+@reads_corpora
 def remove(
     store: LocalStore,
     corpora: Corpora,
-    encoding: Encoding = ReadOptions.encoding,
-    columns: Columns = None,
-    split: Split = None,
-    subset: Subset = None,
+    reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Delete sentence pairs from a store. Both the source and the target must match."""
     task = Manifest.read(hub.locate(store)).task
-    pairs = iter_pairs(
-        corpora, task.source_lang, task.target_lang, ReadOptions(encoding, columns, split, subset)
-    )
-    from hf_knn_diverse.datastore import Datastore
+    pairs = iter_pairs(corpora, task.source_lang, task.target_lang, reading)
+    from hf_knn_diverse.datastore.store import Datastore
 
     opened = Datastore.from_pretrained(store)
     change = opened.remove(pairs)

@@ -1,6 +1,5 @@
 """The `translate` command."""
 
-import functools
 import logging
 import sys
 from collections import Counter
@@ -24,22 +23,18 @@ from hf_knn_diverse.cli.options import (
     check_files,
     given_settings,
 )
-from hf_knn_diverse.corpus import (
-    OutputFormat,
-    ReadOptions,
-    Translation,
-    fill_document,
-    is_document,
-    open_output,
-    read_segments,
-    write_translations,
-)
+from hf_knn_diverse.corpus import ReadOptions, fill_document
 from hf_knn_diverse.distributed import is_main_process, process_device, workers
+from hf_knn_diverse.documents.candidates import OutputFormat, write_translations
+from hf_knn_diverse.documents.filling import is_document
+from hf_knn_diverse.documents.lines import read_segments
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.writing import open_output
+from hf_knn_diverse.results import Translation
 from hf_knn_diverse.settings import Search, Settings
 
 if TYPE_CHECKING:
-    from hf_knn_diverse.datastore import Datastore
+    from hf_knn_diverse.datastore.store import Datastore
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +94,9 @@ def translate(
         int | None, typer.Option(help="Segments at once. 1 answers each line at once.")
     ] = None,
     precision: PrecisionOption = None,
+    share_states: Annotated[
+        bool | None, typer.Option(help="Let nearly equal beams share their work. Default: in int8.")
+    ] = None,
     device: Device = None,
     revision: Revision = None,
     encoding: Encoding = ReadOptions.encoding,
@@ -129,14 +127,13 @@ def translate(
         template=template,
         precision=precision,
     )
-    settings = translator.settings(**options)
-    with workers(functools.partial(translator.translate_window, settings=settings)) as map_in_order:
+    pipeline = translator.pipeline(translator.settings(**options))
+    with workers(pipeline.translate_window) as map_windows:
         if not is_main_process():
             return
 
         def translations(sources: Iterable[str]) -> Iterator[Translation]:
-            windows = map_in_order(translator.windows(sources, settings))
-            return _reported((each for window in windows for each in window), translator.store)
+            return _reported(pipeline(sources, map_windows), translator.store)
 
         if input and is_document(input):
             languages = {

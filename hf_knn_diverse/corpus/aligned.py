@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_knn_diverse.corpus.entries import Entry, Request
-from hf_knn_diverse.corpus.files import format_suffix, read_lines
-from hf_knn_diverse.corpus.languages import require_languages, same_language
+from hf_knn_diverse.corpus.languages import require_languages
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import format_suffix, read_lines
+from hf_knn_diverse.text.languages import same_language
 
 _NAME = re.compile(
     r"(?P<prefix>.+?)\.(?P<language>(?!txt|gz)[a-z]{2,3}(?:[-_]\w+)*)(?:\.txt)?(?:\.gz)?", re.I

@@ -8,9 +8,9 @@ import pyarrow
 import pyarrow.parquet
 
 from hf_knn_diverse.corpus.entries import Entry, Request
-from hf_knn_diverse.corpus.limits import check_expansion
 from hf_knn_diverse.corpus.records import read_records
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.limits import check_expansion
 
 _BATCH_ROWS = 256
 

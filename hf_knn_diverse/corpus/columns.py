@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 
 from hf_knn_diverse.corpus.entries import Request
-from hf_knn_diverse.corpus.languages import find_languages, normalize, primary_language
+from hf_knn_diverse.corpus.languages import find_languages
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text.languages import normalize, primary_language
 
 _CODE = r"[a-z]{2,3}(?:-(?:[a-z]{4}|\d{3}))?(?:-[a-z]{2})?"  # language, script or area, country
 _ROLES = [("source", "target"), ("src", "tgt"), ("src", "trg"), ("source", "translation")]
@@ -19,7 +20,7 @@ def _code_of_name() -> dict[str, str]:
     return {
         name.strip().lower(): code
         for code, (names, *_) in languages.items()
-        if code == primary_language(code)
+        if code.isalpha()
         for name in names.split(";")
     } | {"chinese": "zh"}
 
@@ -51,9 +52,9 @@ def find_columns(names: Sequence[str], request: Request, where: object) -> tuple
 
 def looks_like_header(cells: Sequence[str], request: Request) -> bool:
     """Whether a row names languages or roles, though perhaps not the ones that were asked for."""
-    languages = [primary_language(language_of(cell) or "") for cell in cells]
+    languages = [(language_of(cell) or "").partition("-")[0] for cell in cells]  # "cat" is no Catalan
     return (
-        any(primary_language(code) in languages for code in request.languages)
+        any(normalize(code).partition("-")[0] in languages for code in request.languages)
         or all(language in _code_of_name().values() for language in languages)
         or any({normalize(cell) for cell in cells} == set(roles) for roles in _ROLES)
     )

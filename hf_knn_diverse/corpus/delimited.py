@@ -10,9 +10,9 @@ from pathlib import Path
 
 from hf_knn_diverse.corpus.columns import looks_like_header, missing_columns
 from hf_knn_diverse.corpus.entries import Entry, Request
-from hf_knn_diverse.corpus.files import format_suffix, read_lines
 from hf_knn_diverse.corpus.tables import HEAD_ROWS, Row, Table
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import format_suffix, read_lines
 
 logger = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import enum
 from dataclasses import dataclass
 
 from hf_knn_diverse.errors import UserError
-
-Pair = tuple[str, str]
+from hf_knn_diverse.files.reading import ENCODING
+from hf_knn_diverse.text import Pair
 
 
 class Skipped(enum.Enum):
@@ -26,7 +26,7 @@ Entry = Pair | Skipped
 class ReadOptions:
     """What a corpus cannot say about itself."""
 
-    encoding: str = "utf-8"  # of text, CSV, TSV and JSON Lines; the other formats declare their own
+    encoding: str = ENCODING  # of text, CSV, TSV and JSON Lines; the other formats declare their own
     columns: str | None = None  # "SOURCE,TARGET", as names or as numbers from 1
     split: str | None = None  # of a dataset; by default its only split, or else "train"
     subset: str | None = None  # the configuration of a Hub dataset, such as "de-en"

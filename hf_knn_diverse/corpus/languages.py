@@ -4,22 +4,7 @@ from collections.abc import Collection
 
 from hf_knn_diverse.corpus.entries import Request
 from hf_knn_diverse.errors import UserError
-
-
-def normalize(code: str) -> str:
-    """`en_US` and `EN-us` are both `en-us`."""
-    return code.strip().lower().replace("_", "-").replace("@", "-")
-
-
-def primary_language(code: str) -> str:
-    """`pt_BR` is `pt`."""
-    return normalize(code).partition("-")[0]
-
-
-def same_language(first: str, second: str) -> bool:
-    """Whether one code equals or narrows the other: `en` fits `en-US`, and `en-GB` does not."""
-    first, second = normalize(first) + "-", normalize(second) + "-"
-    return first.startswith(second) or second.startswith(first)
+from hf_knn_diverse.text.languages import normalize, same_language
 
 
 def find_language(wanted: str, available: Collection[str], where: object, flag: str) -> str | None:
@@ -61,13 +46,3 @@ def codes_to_read(request: Request, available: set[str], where: object) -> list[
         [code, *more] if len(more) == 1 and others[0] != others[1] else [code]
         for code, more in zip(chosen, others, strict=True)
     ]
-
-
-def check_declared(declared: str | None, expected: str | None, where: object) -> None:
-    """Refuse to translate a document with a model for another language. Regions may differ."""
-    first, second = primary_language(declared or ""), primary_language(expected or "")
-    if len(first) == len(second) and first != second:  # `de` cannot be compared with NLLB's `deu`
-        raise UserError(
-            f"{where} declares the language {declared} where this translation has {expected}. "
-            "Use a store or a model for its languages, or correct the file."
-        )

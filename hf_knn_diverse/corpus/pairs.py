@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hf_knn_diverse.corpus.aligned import files_by_language, prefix_of, read_aligned
-from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS, Entry, Pair, ReadOptions, Request, Skipped
-from hf_knn_diverse.corpus.files import (
+from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS, Entry, ReadOptions, Request, Skipped
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.limits import check_segment
+from hf_knn_diverse.files.reading import (
     JSON_LINES_SUFFIXES,
     PO_SUFFIXES,
     XLIFF_SUFFIXES,
     StrPath,
     format_suffix,
 )
-from hf_knn_diverse.corpus.languages import normalize
-from hf_knn_diverse.corpus.limits import check_segment
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.languages import normalize
 
 if TYPE_CHECKING:
     import datasets

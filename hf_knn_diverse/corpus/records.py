@@ -7,8 +7,8 @@ from typing import Any
 
 from hf_knn_diverse.corpus.columns import find_columns, missing_columns, numbered_columns
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
-from hf_knn_diverse.corpus.files import parse_json, read_lines
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import parse_json, read_lines
 
 
 def read_json_lines(path: Path, request: Request) -> Iterator[Entry]:

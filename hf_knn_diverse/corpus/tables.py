@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from hf_knn_diverse.corpus.columns import find_columns, looks_like_header, numbered_columns
-from hf_knn_diverse.corpus.entries import Pair, Request
+from hf_knn_diverse.corpus.entries import Request
+from hf_knn_diverse.text import Pair
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 

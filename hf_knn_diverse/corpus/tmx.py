@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
-from hf_knn_diverse.corpus.languages import codes_to_read, normalize
-from hf_knn_diverse.corpus.markup import XML, Element, plain_text, stream_elements
+from hf_knn_diverse.corpus.languages import codes_to_read
+from hf_knn_diverse.documents.markup import XML, Element, plain_text, stream_elements
+from hf_knn_diverse.text.languages import normalize
 
 
 def read_tmx(path: Path, request: Request) -> Iterator[Entry]:

@@ -15,10 +15,10 @@ from openpyxl.utils.escape import unescape
 
 from hf_knn_diverse.corpus.columns import missing_columns
 from hf_knn_diverse.corpus.entries import Entry, Request
-from hf_knn_diverse.corpus.files import open_bytes
-from hf_knn_diverse.corpus.limits import check_expansion
 from hf_knn_diverse.corpus.tables import Table
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.limits import check_expansion
+from hf_knn_diverse.files.reading import open_bytes
 
 logger = logging.getLogger(__name__)
 

@@ -2,16 +2,15 @@
 
 import logging
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from hf_knn_diverse.corpus.files import StrPath
-from hf_knn_diverse.datastore.folder import read_checked, verify
-from hf_knn_diverse.datastore.manifest import DATA_FILE, MANIFEST, Manifest
+from hf_knn_diverse.datastore.files.folder import read_checked, verify
+from hf_knn_diverse.datastore.files.manifest import DATA_FILE, MANIFEST, Manifest
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.hub import open_repository
+from hf_knn_diverse.files.reading import StrPath
+from hf_knn_diverse.hub import Repository, hub_errors
+from hf_knn_diverse.text.languages import primary_language
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def locate(name: StrPath, revision: str | None = None, manifest_only: bool = Fal
         raise UserError(f"There is no store at {path}. Make one with knn-diverse build.")
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    with _hub_errors(f"There is no store at {path}, and fetching it from the Hub failed"):
+    with hub_errors(f"There is no store at {path}, and fetching it from the Hub failed"):
         folder = Path(hf_hub_download(name, MANIFEST, revision=revision)).parent
         if not manifest_only and not all(
             (folder / file.name).exists() for file in Manifest.read(folder).files
@@ -44,37 +43,24 @@ def locate(name: StrPath, revision: str | None = None, manifest_only: bool = Fal
 def push(folder: Path, repo_id: str, private: bool = True, model_id: str | None = None) -> str:
     """Make the repository hold this store, in one commit, and return its URL."""
     verify(folder)
-    failure = f"Pushing to {repo_id} failed"
-    with _hub_errors(failure):
-        url = open_repository(repo_id, private)
+    repository = Repository(repo_id, private)
 
     def upload(manifest: Manifest) -> None:
-        shared = replace(manifest, model_id=model_id or _public_name(manifest.model_id))
-        with _hub_errors(failure):
-            _commit(folder, shared, url.repo_id)
+        manifest = replace(manifest, model_id=model_id or _public_name(manifest.model_id))
+        local, remote = {file.name for file in manifest.files}, repository.files
+        files: dict[str, Path | bytes] = {name: folder / name for name in sorted(local - remote)}
+        files[MANIFEST] = manifest.to_json()
+        if _CARD not in remote or _CARD_MARK.encode() in repository.read(_CARD):
+            files[_CARD] = _card(manifest, repository.id).encode()
+        outdated = sorted(filter(DATA_FILE.fullmatch, remote - local))
+        repository.commit(files, f"Upload a store of {manifest.pair_count:,} pairs", outdated)
+        if outdated:
+            logger.info(
+                "Earlier versions, with any pairs removed since, remain in the history of %s.", repo_id
+            )
 
     read_checked(folder, upload)
-    return str(url)
-
-
-def _commit(folder: Path, manifest: Manifest, repo_id: str) -> None:
-    from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
-
-    api = HfApi()
-    remote = set(api.list_repo_files(repo_id))
-    local = {file.name for file in manifest.files}
-    outdated = sorted(filter(DATA_FILE.fullmatch, remote - local))
-    additions: dict[str, Path | bytes] = {name: folder / name for name in sorted(local - remote)}
-    additions[MANIFEST] = manifest.to_json()
-    if _CARD not in remote or _CARD_MARK.encode() in Path(api.hf_hub_download(repo_id, _CARD)).read_bytes():
-        additions[_CARD] = _card(manifest, repo_id).encode()
-    api.create_commit(
-        repo_id,
-        [*(CommitOperationAdd(*item) for item in additions.items()), *map(CommitOperationDelete, outdated)],
-        commit_message=f"Upload a store of {manifest.pair_count:,} pairs",
-    )
-    if outdated:
-        logger.info("Earlier versions, with any pairs removed since, remain in the history of %s.", repo_id)
+    return repository.url
 
 
 def _public_name(model_id: str) -> str:
@@ -93,7 +79,7 @@ def _card(manifest: Manifest, repo_id: str) -> str:
     from huggingface_hub import ModelCardData
 
     task = manifest.task
-    languages = [re.split("[-_]", lang)[0].lower() for lang in (task.source_lang, task.target_lang)]
+    languages = [primary_language(lang) for lang in (task.source_lang, task.target_lang)]
     metadata = ModelCardData(
         language=languages, library_name="hf-knn-diverse", tags=["translation", "knn-mt"]
     )
@@ -117,17 +103,3 @@ from hf_knn_diverse import Datastore
 store = Datastore.from_pretrained("{repo_id}")
 ```
 """
-
-
-@contextmanager
-def _hub_errors(failure: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:  # the client's errors share no base class
-        cause = re.sub(r"\s*\(Request ID.*?\)", "", " ".join(str(error).split("\n")[:3]))
-        raise UserError(
-            f"{failure}: {' '.join(cause.split()).rstrip('.')}. "
-            "Check the name, the connection and `hf auth login`."
-        ) from error

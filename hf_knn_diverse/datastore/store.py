@@ -1,4 +1,4 @@
-"""`Datastore`, the face of this package."""
+"""`Datastore`, through which users build, search, change and share a store."""
 
 from __future__ import annotations
 
@@ -14,24 +14,26 @@ from typing import Any
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_knn_diverse.corpus import Corpora, Pair, iter_pairs
-from hf_knn_diverse.corpus.files import StrPath
-from hf_knn_diverse.datastore import folder, hub
-from hf_knn_diverse.datastore.building import build_store
-from hf_knn_diverse.datastore.calibration import Calibration
-from hf_knn_diverse.datastore.contents import Contents
-from hf_knn_diverse.datastore.manifest import Manifest
-from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.datastore.search import Searcher
-from hf_knn_diverse.datastore.updating import Change, add_pairs, remove_pairs
-from hf_knn_diverse.datastore.upgrading import upgrade
-from hf_knn_diverse.datastore.vocabulary import Vocabulary
+from hf_knn_diverse.checks.terms import Terms
+from hf_knn_diverse.corpus import Corpora, iter_pairs
+from hf_knn_diverse.datastore import hub
+from hf_knn_diverse.datastore.building.creating import build_store
+from hf_knn_diverse.datastore.building.updating import Change, add_pairs, remove_pairs
+from hf_knn_diverse.datastore.building.upgrading import upgrade
+from hf_knn_diverse.datastore.files import folder
+from hf_knn_diverse.datastore.files.contents import Contents
+from hf_knn_diverse.datastore.files.manifest import Manifest
+from hf_knn_diverse.datastore.index.search import Searcher
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.reading import StrPath
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
-from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.retrieval.gate.calibration import Calibration
+from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
+from hf_knn_diverse.retrieval.neighbors import Neighbors
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.spelling import translation_by_spelling
-from hf_knn_diverse.text.terms import Terms
+from hf_knn_diverse.tokenization.task import Task
 
 
 class Datastore:

@@ -11,10 +11,12 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from hf_knn_diverse.corpus import Pair, open_output, read_translations, write_translations
+from hf_knn_diverse.documents.candidates import read_translations, write_translations
 from hf_knn_diverse.experiments.systems import System
+from hf_knn_diverse.files.writing import open_output
 from hf_knn_diverse.metrics import dp, evaluate_candidates
 from hf_knn_diverse.metrics.fluency import FluencyScorer
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.translator import DiverseTranslator
 
 logger = logging.getLogger(__name__)

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from hf_knn_diverse.datastore import Datastore
+from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.presets import PERTURBATIONS
 
-DIAL = "diversity"
+DIVERSITY = "diversity"
 
 
 def at_level(kind: str, level: float, store: Datastore) -> dict[str, Any]:
@@ -18,8 +18,8 @@ def at_level(kind: str, level: float, store: Datastore) -> dict[str, Any]:
         "adaptive": (5 * level / length, 2 * level / length),  # it multiplies squared distances
         "randomized": (1 + 4 * level,),
     }
-    if kind == DIAL:
-        return {DIAL: round(level, 4)}
+    if kind == DIVERSITY:
+        return {DIVERSITY: round(level, 4)}
     if kind not in sizes:
         raise UserError(f"The perturbation must be one of {', '.join(PERTURBATIONS)}, not {kind!r}.")
     return {"perturbation": f"{kind}:{','.join(f'{size:.4g}' for size in sizes[kind])}"}

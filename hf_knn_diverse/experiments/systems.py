@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.experiments.levels import DIAL, at_level
+from hf_knn_diverse.datastore.store import Datastore
+from hf_knn_diverse.experiments.levels import DIVERSITY, at_level
 from hf_knn_diverse.presets import PAPER_METHOD, PERTURBATIONS
 from hf_knn_diverse.settings import Search
 
@@ -47,7 +47,7 @@ def systems(store: Datastore, rule: dict[str, Any], levels: Sequence[float] = ()
         System("kNN + sampling", knn | {"search": Search.SAMPLE}),
         System("kNN + sampling + randomized", knn | {"search": Search.SAMPLE} | perturbed("randomized")),
         System("Calibrated kNN", paper | {"search": Search.BEAM, "exact_matches": False}),
-        System("Default", {"exact_matches": False}, DIAL),
+        System("Default", {"exact_matches": False}, DIVERSITY),
     ]
     return table + [
         System(

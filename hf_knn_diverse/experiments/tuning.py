@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.corpus import Pair
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore.gate import Gate
+from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.experiments.levels import DIAL, at_level
+from hf_knn_diverse.experiments.levels import DIVERSITY, at_level
 from hf_knn_diverse.metrics import bleu, dp, oracle_bleu
 from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.retrieval.interpolation import Mixture
+from hf_knn_diverse.retrieval.gate.rule import Gate
+from hf_knn_diverse.retrieval.interpolation import Interpolation
 from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.translator import DiverseTranslator
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class Tuner:
         def log_likelihood(rule: Options) -> float:
             k = rule["k"]
             votes = Gate(one, one * rule["temperature"], one * 0).votes(distances[:, :k], one)
-            mixture = Mixture(tokens[:, :k], votes, one * rule["weight"], votes > 0)
+            mixture = Interpolation(tokens[:, :k], votes, one * rule["weight"], votes > 0)
             return float(mixture.log_probs(values, at_values).sum())
 
         rules = (dict(zip(self._grid, each, strict=True)) for each in itertools.product(*self._grid.values()))
@@ -88,7 +88,7 @@ class Tuner:
         return self._bleu[name]
 
     def level_for_dp(self, target: float, kind: str, options: Options) -> Options:
-        """The level of the dial or of a perturbation whose lists come closest to a DP, by bisection."""
+        """The level of `diversity` or of a perturbation whose lists come closest to a DP, by bisection."""
         low, high = 0.0, 1.0
         misses = []
         for _ in range(_BISECTIONS):
@@ -140,7 +140,7 @@ def tune(
         raise UserError(f"The target DP must be between 0 and 100, not {target_dp}.")
     if n < 2 and (perturbation or target_dp):
         raise UserError("Diversity needs at least two candidates. Raise n.")
-    kind = perturbation or DIAL
+    kind = perturbation or DIVERSITY
     at_level(kind, 0, translator.require_store())  # refuses an unknown kind before any work
     tuner = Tuner(translator, pairs)
     options = tuner.retrieval()

@@ -1,1 +1,1 @@
-"""Showing how candidates differ and what supports them."""
+"""Finding the stored pairs that support each token of a candidate."""

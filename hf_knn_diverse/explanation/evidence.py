@@ -6,16 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.corpus import Pair, Translation
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.models.distribution import Table
+from hf_knn_diverse.datastore.store import Datastore
+from hf_knn_diverse.draws import Draws
+from hf_knn_diverse.engines.base import DenseLogProbs
 from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.models.task import Task
-from hf_knn_diverse.retrieval.draws import Draws
-from hf_knn_diverse.retrieval.retriever import Retriever
+from hf_knn_diverse.protocols import Queries
+from hf_knn_diverse.results import Translation
+from hf_knn_diverse.retrieval.retriever import KNNRetrieved, KNNRetriever
 from hf_knn_diverse.settings import Retrieval, Settings
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.alignment import aligned_sentences
 from hf_knn_diverse.text.sentences import Span
+from hf_knn_diverse.tokenization.task import Task
 
 _PAIRS_PER_TOKEN = 3
 
@@ -35,7 +37,7 @@ def tokens_with_evidence(
         for text, spans in zip(texts, aligned, strict=True)
         for one, other in spans
     ]
-    of_parts = iter(_of_pairs(extractor, Retriever(store, unperturbed, True), parts))
+    of_parts = iter(_of_pairs(extractor, store, KNNRetriever(store, unperturbed), parts))
     explained = []
     for text, spans in zip(texts, aligned, strict=True):
         tokens, end = [], 0
@@ -52,30 +54,31 @@ def _sentences(source: str, text: str, task: Task, settings: Settings) -> list[t
     return spans or [((0, len(source)), (0, len(text)))]
 
 
-def _of_pairs(extractor: KeyExtractor, retriever: Retriever, pairs: list[Pair]) -> list[list[dict[str, Any]]]:
+def _of_pairs(
+    extractor: KeyExtractor, store: Datastore, retriever: KNNRetriever, pairs: list[Pair]
+) -> list[list[dict[str, Any]]]:
     codec = extractor.codec
     explained = [[_token(text, None, 0.0, [])] for _, text in pairs]  # stays if a text is too long to score
     for batch in extractor.teacher_force(pairs):
         parts = (tensor.split(batch.lengths) for tensor in (batch.keys, batch.log_probs, batch.values))
         for number, keys, log_probs, values in zip(batch.pairs, *parts, strict=True):
             source, text = pairs[number]
-            trail = retriever.first_trails(codec.encode_sources([codec.stand_ins(source).hide(source)]))
+            state = retriever.first_states(codec.encode_sources([codec.stand_ins(source).hide(source)]))
             log_probs[:, codec.banned_ids] = -torch.inf
+            log_probs, rows = log_probs.log_softmax(1), torch.arange(len(keys), device=keys.device)
+            model = Queries(keys), DenseLogProbs(log_probs)
+            retrieved = retriever(*model, rows, state.to(keys.device), Draws([], []), chain=True)
             pieces = _pieces(extractor, source, text, values[:-1].tolist())
-            explained[number] = _explain(
-                retriever, trail, pieces, keys, log_probs.log_softmax(1), values[:, None]
-            )
+            explained[number] = _explain(store, retrieved, pieces, log_probs, values[:, None])
     return explained
 
 
 def _explain(
-    retriever: Retriever, trail: Tensor, pieces: list[str], keys: Tensor, log_probs: Tensor, values: Tensor
+    store: Datastore, retrieved: KNNRetrieved, pieces: list[str], log_probs: Tensor, values: Tensor
 ) -> list[dict[str, Any]]:
-    rows = torch.arange(len(keys), device=keys.device)
-    retrieved = retriever(keys, Table(log_probs), rows, trail.to(keys.device), Draws([], []))
     probabilities = retrieved.clean.log_probs(values, log_probs.gather(1, values)).exp()
     shares = (retrieved.clean.from_store(values) / probabilities).nan_to_num().clamp(max=1)
-    neighbors, store = retrieved.neighbors, retriever.store
+    neighbors = retrieved.neighbors
     numbers = store.pair_of(neighbors.ids.masked_fill(neighbors.tokens != values, -1).cpu()).tolist()
     tokens = []
     for row, piece in enumerate(pieces):

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from hf_knn_diverse.explanation.evidence import tokens_with_evidence
-from hf_knn_diverse.explanation.page import Explanation, one_page_of, segment_of
 from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.page.rendering import Explanation, one_page_of, segment_of
 from hf_knn_diverse.translator import DiverseTranslator
 
 
@@ -21,7 +21,9 @@ def explain(
     plain = translator(chosen, weight=0, tuned=False)
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
-        segment = segment_of(each, tokens_with_evidence(extractor, store, settings, each))
+        segment = segment_of(
+            each.source, each.candidates, tokens_with_evidence(extractor, store, settings, each)
+        )
         stored = store.targets_of(each.source)
         for candidate in segment["candidates"]:
             candidate["stored"] = candidate["text"] in stored

@@ -8,10 +8,11 @@ from hf_knn_diverse.metrics.bleu_scores import Bleu, bleu, corpus_bleu, length_r
 from hf_knn_diverse.metrics.chrf_scores import chrf, mbr_chrf, oracle_chrf, worst_chrf
 from hf_knn_diverse.metrics.comet import CometScorer
 from hf_knn_diverse.metrics.diversity import distinct_candidates, distinct_n, dp
-from hf_knn_diverse.metrics.fluency import PLL_MODEL, pll
+from hf_knn_diverse.metrics.fluency import pll
 from hf_knn_diverse.metrics.loading import EVALUATE_MODULE, load
 from hf_knn_diverse.metrics.placeholders import placeholder_match_rate
 from hf_knn_diverse.metrics.report import evaluate_candidates
+from hf_knn_diverse.settings import PLL_MODEL
 
 __all__ = [
     "EVALUATE_MODULE",

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from hf_knn_diverse.corpus.candidates import one_line
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.metrics.inputs import Lists
 from hf_knn_diverse.metrics.measures import Measure, mean
+from hf_knn_diverse.text.words import one_line
 
 Triple = tuple[str, str, str]  # source, hypothesis, reference
 QualityScorer = Callable[[Sequence[Triple]], Sequence[float]]

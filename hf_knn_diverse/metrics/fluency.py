@@ -7,8 +7,7 @@ import numpy as np
 
 from hf_knn_diverse.metrics.inputs import Lists, Texts, as_lists
 from hf_knn_diverse.metrics.measures import Measure, mean, score
-
-PLL_MODEL = "google-bert/bert-base-multilingual-cased"
+from hf_knn_diverse.settings import PLL_MODEL
 
 FluencyScorer = Callable[[Sequence[str]], Sequence[float]]  # one score for each text, NaN for an empty one
 

@@ -11,8 +11,8 @@ from tqdm.auto import tqdm
 from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.metrics.fluency import PLL_MODEL
 from hf_knn_diverse.models.loading import choose_device
+from hf_knn_diverse.settings import PLL_MODEL
 
 _Row = tuple[int, list[int], int]  # the index of a text, its token ids, the position to mask
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}

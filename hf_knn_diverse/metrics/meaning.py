@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from hf_knn_diverse.checks.numbers import numbers_in
 from hf_knn_diverse.metrics.inputs import Lists, check_count
 from hf_knn_diverse.metrics.measures import Measure, ratio
-from hf_knn_diverse.text.numbers import numbers_in
 from hf_knn_diverse.text.sentences import sentence_spans
 
 _ANY_LANGUAGE = "en"  # its rules serve where the language is not known

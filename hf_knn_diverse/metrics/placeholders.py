@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hf_knn_diverse.corpus.placeholders import PLACEHOLDER, placeholders_match
 from hf_knn_diverse.metrics.inputs import Lists, Texts, as_lists, check_count
 from hf_knn_diverse.metrics.measures import Measure, ratio, score
+from hf_knn_diverse.text.placeholders import PLACEHOLDER, placeholders_match
 
 
 def placeholder_match_rate(candidates: Texts, sources: Sequence[str]) -> float:

@@ -6,9 +6,9 @@ from itertools import islice
 
 from sacrebleu.metrics import BLEU
 
-from hf_knn_diverse.corpus.languages import primary_language
 from hf_knn_diverse.errors import UserError, import_extra
 from hf_knn_diverse.metrics.inputs import Lists
+from hf_knn_diverse.text.languages import primary_language
 
 _TOKENIZERS = {"ja": "ja-mecab", "zh": "zh", "yue": "zh", "ko": "ko-mecab"}
 _TOKENIZERS |= {"jpn": "ja-mecab", "zho": "zh", "kor": "ko-mecab"}  # as NLLB names them

@@ -1,1 +1,1 @@
-"""What differs between architectures: prompts, key layers, and running a model fast."""
+"""A transformers model: loading it, finding its key layer, and running it on whole pairs."""

@@ -9,7 +9,7 @@ from torch.utils.hooks import RemovableHandle
 from transformers import PreTrainedModel
 
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.twin import Watch
+from hf_knn_diverse.models.inference_copy import ReadOnlyHook
 
 
 @dataclass(frozen=True)
@@ -76,4 +76,4 @@ def watch_keys(model: PreTrainedModel, key_layer: str, receive: Callable[[Tensor
             raise UserError(f"The input of {key_layer!r} is not one vector per token. Name another module.")
         receive(inputs[0].transpose(0, 1) if time_first else inputs[0])
 
-    return module.register_forward_pre_hook(Watch(hook))
+    return module.register_forward_pre_hook(ReadOnlyHook(hook))

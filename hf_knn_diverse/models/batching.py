@@ -1,46 +1,25 @@
 """Grouping sequences so that little of a batch is padding."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
-
-Item = TypeVar("Item")
-BATCHES_PER_WINDOW = 16
-
-
-def windows(items: Iterable[Item], batch_size: int) -> Iterator[list[Item]]:
-    """Runs of a stream that are sorted by length together. Batches of one need no sorting."""
-    remaining, size = iter(items), 1 if batch_size == 1 else BATCHES_PER_WINDOW * batch_size
-    return iter(lambda: list(itertools.islice(remaining, size)), [])
+from collections.abc import Mapping
 
 
 def batches_by_length(
-    sizes: Mapping[int, tuple[int, ...]], most_tokens: float, most_items: int | None = None
-) -> Iterator[list[int]]:
-    """The keys of `sizes`, sorted by size, in batches of at most `most_tokens` once each side is padded."""
-    batch: list[int] = []
-    longest: tuple[int, ...] = ()
-    for item in sorted(sizes, key=sizes.__getitem__):
-        longest = tuple(map(max, longest, sizes[item])) if batch else sizes[item]
-        if batch and (sum(longest) * (len(batch) + 1) > most_tokens or len(batch) == most_items):
-            yield batch
-            batch, longest = [], sizes[item]
-        batch.append(item)
-    if batch:
-        yield batch
+    sizes: Mapping[int, tuple[int, ...]], most_items: float, most_tokens: float, workers: int = 1
+) -> list[list[int]]:
+    """The keys of `sizes` in batches, the longest first. Tokens are counted with each side padded.
 
-
-def even_batches(sizes: Mapping[int, int], tokens: float, workers: int) -> list[list[int]]:
-    """For work without padding: the keys, in equal batches of about `tokens` or fewer, the smallest first.
-
-    Each run of similar sizes is dealt to the workers like cards, so that they take equally long.
+    Each run of similar sizes is dealt out to the `workers`, so that they take equally long.
     """
-    total = sum(sizes.values())
-    count = math.ceil(total / tokens / workers)
-    runs: dict[int, list[int]] = {}
-    before = 0
-    for item in sorted(sizes, key=sizes.__getitem__):
-        runs.setdefault((2 * before + sizes[item]) * count // (2 * total), []).append(item)
-        before += sizes[item]
-    return [run[first::workers] for run in runs.values() for first in range(min(workers, len(run)))]
+    rounds = max(math.ceil(len(sizes) / (most_items * workers)), 1)
+    most_items = math.ceil(len(sizes) / (rounds * workers))  # equal shares leave no tiny last batch
+    runs: list[list[int]] = []
+    longest: tuple[int, ...] = ()
+    for item in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        longest = tuple(map(max, longest or sizes[item], sizes[item]))
+        count = len(runs[-1]) // workers + 1 if runs else math.inf  # in the batch that would get the item
+        if count > most_items or (count > 1 and count * sum(longest) > most_tokens):
+            runs.append([])
+            longest = sizes[item]
+        runs[-1].append(item)
+    return [run[first::workers] for run in runs for first in range(min(workers, len(run)))]

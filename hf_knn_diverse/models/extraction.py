@@ -1,5 +1,6 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,14 +9,14 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_knn_diverse.corpus import Pair
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.kernels.top_k import largest
 from hf_knn_diverse.models.architectures import key_module, position_limit, watch_keys
 from hf_knn_diverse.models.batching import batches_by_length
-from hf_knn_diverse.models.codec import Codec
-from hf_knn_diverse.models.ranking import largest
-from hf_knn_diverse.models.task import Task
-from hf_knn_diverse.models.twin import twin_of
+from hf_knn_diverse.models.inference_copy import inference_copy
+from hf_knn_diverse.text import Pair
+from hf_knn_diverse.tokenization.codec import Codec
+from hf_knn_diverse.tokenization.task import Task
 
 _BATCH_LOGITS = {"cpu": 2**26, "cuda": 2**29}
 _MOST_TOKENS = 32_768
@@ -49,7 +50,7 @@ class KeyExtractor:
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, task: Task, key_layer: str = "ffn"
     ) -> None:
         key_module(model, key_layer)  # refuses an unsupported model before any work
-        self.model = twin_of(model)
+        self.model = inference_copy(model)
         self.codec = Codec(model, tokenizer, task)
         self.key_layer = key_layer
 
@@ -81,7 +82,9 @@ class KeyExtractor:
             if max(len(source), len(self._lead(source)) + len(target)) <= position_limit(self.model):
                 sizes[pair] = (len(target), len(source))
         most_logits = _BATCH_LOGITS.get(self.model.device.type, _BATCH_LOGITS["cpu"])
-        for batch in batches_by_length(sizes, min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS)):
+        for batch in batches_by_length(
+            sizes, math.inf, min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS)
+        ):
             yield self._run(batch, [sources[i] for i in batch], [targets[i] for i in batch])
 
     def unknown_characters(self, pairs: Sequence[Pair]) -> Counter[str]:

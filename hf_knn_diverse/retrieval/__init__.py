@@ -1,1 +1,1 @@
-"""From neighbours to a distribution: perturbations, interpolation and the logits processor."""
+"""From a query's neighbours to a next-token distribution."""

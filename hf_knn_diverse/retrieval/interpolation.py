@@ -6,7 +6,7 @@ from torch import Tensor
 _LEAST_WEIGHT = 1e-12  # at weight 1, beams still need finite scores to choose among
 
 
-class Mixture:
+class Interpolation:
     """The interpolated distribution of each row, stored as the few tokens that neighbours vote for."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Mixture:
         """The interpolated log-probabilities of any tokens, given the model's for the same tokens."""
         return torch.logaddexp(model_log_probs + self._log_model_weight, self.from_store(tokens).log())
 
-    def over_vocabulary(self, model_log_probs: Tensor, offset: Tensor | float = 0) -> Tensor:
+    def dense(self, model_log_probs: Tensor, offset: Tensor | float = 0) -> Tensor:
         """Overwrites the model's log-probabilities with the interpolated ones, plus an offset."""
         voted = self.log_probs(self.tokens, model_log_probs.gather(1, self.tokens))
         return model_log_probs.add_(self._log_model_weight + offset).scatter_(1, self.tokens, voted + offset)

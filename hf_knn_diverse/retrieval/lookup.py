@@ -5,8 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.retrieval.draws import Draws
+from hf_knn_diverse.draws import Draws
+from hf_knn_diverse.protocols import Queries
+from hf_knn_diverse.retrieval.neighbors import Neighbors
 
 Search = Callable[[Tensor, int], Neighbors]
 
@@ -14,31 +15,19 @@ Search = Callable[[Tensor, int], Neighbors]
 class Lookup:
     """Every tensor here has one row per beam. Beams with the same prefix share their unperturbed search."""
 
-    def __init__(
-        self,
-        search: Search,
-        k: int,
-        queries: Tensor,
-        rows: Tensor,
-        draws: Draws,
-        unperturbed: Search | None = None,
-    ) -> None:
-        self.k = k
-        self._search, self._search_unperturbed = search, unperturbed or search
-        self._distinct_queries = queries.float()
-        self._rows = rows
-        self._draws = draws
+    def __init__(self, search: Search, k: int, queries: Queries, rows: Tensor, draws: Draws) -> None:
+        self.k, self._search, self._queries, self._rows, self._draws = k, search, queries, rows, draws
         self._found: Neighbors | None = None
 
     @property
     def queries(self) -> Tensor:
         """The decoder states, (beams, width)."""
-        return self._distinct_queries[self._rows]
+        return self._queries.vectors[self._rows].float()
 
     def neighbors(self, k: int) -> Neighbors:
         """The k nearest neighbours of the unperturbed queries."""
         if self._found is None or self._found.ids.shape[1] < k:
-            self._found = self._search_unperturbed(self._distinct_queries, k)
+            self._found = Neighbors(*self._queries.mapped(k, lambda vectors: self._search(vectors, k)))
         return self._found.nearest(k).rows(self._rows)
 
     def search(self, queries: Tensor) -> Neighbors:

@@ -7,8 +7,8 @@ from typing import Protocol
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hf_knn_diverse.datastore.neighbors import Neighbors
 from hf_knn_diverse.retrieval.lookup import Lookup
+from hf_knn_diverse.retrieval.neighbors import Neighbors
 from hf_knn_diverse.settings import check_range
 
 

@@ -1,67 +1,78 @@
 """From decoder states to interpolated distributions."""
 
-import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore.calibration import new_trails
-from hf_knn_diverse.datastore.gate import GATE_NEIGHBORS
-from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.models.distribution import Distribution
-from hf_knn_diverse.models.precedents import Precedents
+from hf_knn_diverse.draws import Draws
+from hf_knn_diverse.protocols import LogProbs, Queries
 from hf_knn_diverse.retrieval.discount import BANNED, discount
-from hf_knn_diverse.retrieval.draws import Draws
-from hf_knn_diverse.retrieval.interpolation import Mixture
+from hf_knn_diverse.retrieval.gate.calibration import Calibration, GateState
+from hf_knn_diverse.retrieval.gate.rule import GATE_NEIGHBORS
+from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
+from hf_knn_diverse.retrieval.interpolation import Interpolation
 from hf_knn_diverse.retrieval.lookup import Lookup
+from hf_knn_diverse.retrieval.neighbors import Neighbors
 from hf_knn_diverse.settings import Retrieval
 
-_WARINESS_OF_ONE_PAIR = 2.0
+_NOVELTY_PENALTY_OF_ONE_PAIR = 2.0
+
+
+class Store(Protocol):
+    """What retrieval reads of a `Datastore`."""
+
+    @property
+    def calibration(self) -> Calibration: ...
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+    @property
+    def pair_count(self) -> int: ...
+    @property
+    def end_token(self) -> int: ...
+
+    def search(self, queries: Tensor, k: int) -> Neighbors: ...
+    def predictions_at(self, ids: Tensor) -> tuple[Tensor, Tensor]: ...
+    def tokens_after(self, ids: Tensor, n: int) -> Tensor: ...
 
 
 @dataclass(frozen=True)
-class Retrieved:
-    """Each has one row per beam. `perturbed` is `clean` itself when there is no perturbation."""
+class KNNRetrieved:
+    """A `protocols.Retrieved`, with the unperturbed neighbours that it came from."""
 
     neighbors: Neighbors
-    clean: Mixture
-    perturbed: Mixture
-    trails: Tensor
+    clean: Interpolation
+    perturbed: Interpolation
+    states: Tensor
+
+    @property
+    def nearest_keys(self) -> Tensor:
+        return self.neighbors.ids[:, 0]
 
 
 @dataclass(frozen=True)
-class Retriever:
-    store: Datastore
+class KNNRetriever:
+    """A `protocols.Retriever` that searches, gates, discounts and interpolates. A state is a `GateState`."""
+
+    store: Store
     settings: Retrieval
-    chain: bool = False  # the rows are consecutive steps of one sentence, and not beams
 
-    def first_trails(self, sources: Iterable[Sequence[int]]) -> Tensor:
-        # A small store's own sentences lie far apart, so the reach that they show is too long.
-        for_size = _WARINESS_OF_ONE_PAIR / math.sqrt(max(self.store.pair_count, 1))
-        return new_trails(self.store.vocabulary.wariness(sources) + for_size)
-
-    def applies_at(self, decoder_length: int) -> bool:
-        return self.settings.weight != 0 and decoder_length >= self.store.calibration.start_length
+    def first_states(self, sources: Sequence[Sequence[int]]) -> Tensor:
+        # A small store's own sentences lie far apart, so the distance limit that they show is too wide.
+        for_size = _NOVELTY_PENALTY_OF_ONE_PAIR / math.sqrt(max(self.store.pair_count, 1))
+        penalty = torch.from_numpy(self.store.vocabulary.novelty_penalty(sources) + for_size)[:, None]
+        return GateState(0 * penalty, 0 * penalty, penalty).packed()
 
     @torch.inference_mode()
     def __call__(
-        self,
-        queries: Tensor,
-        log_probs: Distribution,
-        rows: Tensor,
-        trails: Tensor,
-        draws: Draws,
-        precedents: Precedents | None = None,
-    ) -> Retrieved:
-        """`queries` and the model's `log_probs` have one row per prefix. `rows` gives each beam's."""
-        settings = self.settings
-        following = functools.partial(self._search_by, precedents) if precedents else None
-        lookup = Lookup(self.store.search, settings.k, queries, rows, draws, following)
+        self, queries: Queries, log_probs: LogProbs, rows: Tensor, states: Tensor, draws: Draws, chain: bool
+    ) -> KNNRetrieved:
+        settings, store = self.settings, self.store
+        lookup = Lookup(store.search, settings.k, queries, rows, draws)
         perturbed = settings.perturbation(lookup) if settings.perturbation else None
         nearest = lookup.neighbors(max(settings.k, GATE_NEIGHBORS))
 
@@ -70,27 +81,31 @@ class Retriever:
             if not settings.keeps_meaning:
                 now = log_probs.at(rows, neighbors.tokens)
                 return now, now > BANNED  # so that a forced token keeps probability 1
-            predictions, then = self.store.predictions_at(neighbors.ids)
+            predictions, then = store.predictions_at(neighbors.ids)
             tokens = torch.stack([neighbors.tokens, predictions], 2)
             now = log_probs.at(rows, tokens.flatten(1)).view_as(then)
-            return now[..., 0], discount(then, now, neighbors.tokens == self.store.end_token)
+            return now[..., 0], discount(then, now, neighbors.tokens == store.end_token)
 
         # Only unperturbed neighbours set the weight: noise inflates distances, which would close the gate.
         (at_nearest, trust), best = judged(nearest), log_probs.highest()[rows]
-        gate, trails = self.store.calibration.gate(nearest, at_nearest, best, trails, self.chain)
+        gate, state = store.calibration.gate(nearest, at_nearest, best, GateState.of(states), chain)
         gate = gate.overridden(settings.weight, settings.temperature)
 
-        def mix(neighbors: Neighbors, at_neighbors: Tensor, trust: Tensor) -> Mixture:
+        def mix(neighbors: Neighbors, at_neighbors: Tensor, trust: Tensor) -> Interpolation:
             votes = gate.votes(neighbors.distances, at_neighbors)
-            return Mixture(neighbors.tokens, votes, gate.weight, trust, settings.uniquify)
+            return Interpolation(neighbors.tokens, votes, gate.weight, trust, settings.uniquify)
 
         neighbors = nearest.nearest(settings.k)
         clean = mix(neighbors, at_nearest[:, : settings.k], trust[:, : settings.k])
         noisy = clean if perturbed is None else mix(perturbed, *judged(perturbed))
-        return Retrieved(neighbors, clean, noisy, trails)
+        return KNNRetrieved(neighbors, clean, noisy, state.packed())
 
-    def _search_by(self, precedents: Precedents, queries: Tensor, k: int) -> Neighbors:
-        def find(rows: np.ndarray) -> list[np.ndarray]:
-            return [each.numpy() for each in vars(self.store.search(queries[rows], k)).values()]
+    def nearer(self, states: np.ndarray, others: np.ndarray) -> np.ndarray:
+        one, other = GateState.of(states), GateState.of(others)
+        is_further = one.total_log_distance * other.steps > other.total_log_distance * one.steps
+        return np.where(is_further, others, states)
 
-        return Neighbors(*map(torch.from_numpy, precedents.shared(k, find)))
+    def continuation(self, retrieved: Any, beam: int, token: int, length: int) -> list[int]:
+        _, tokens, ids = retrieved.neighbors.rows(beam)
+        following = self.store.tokens_after(ids[(tokens == token) & (ids >= 0)][:1], length + 1)[:, 1:]
+        return following[following >= 0].tolist()

@@ -1,1 +1,3 @@
-"""Plain text, with no model: sentences, their alignment, and checks of a translation against its source."""
+"""Plain text, with no model: languages, placeholders, words and sentences."""
+
+Pair = tuple[str, str]  # a source and its translation

@@ -2,7 +2,7 @@
 
 import math
 
-from hf_knn_diverse.corpus.placeholders import placeholders_match
+from hf_knn_diverse.text.placeholders import placeholders_match
 from hf_knn_diverse.text.sentences import Span, sentence_spans
 
 _BEADS = {(1, 1): 0.0, (1, 2): 2.5, (2, 1): 2.5}  # sentences on each side, and the cost of that shape

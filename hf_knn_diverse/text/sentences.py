@@ -10,8 +10,9 @@ from bisect import bisect_left
 
 import sentencex
 
-from hf_knn_diverse.corpus.placeholders import PLACEHOLDER
+from hf_knn_diverse.text.languages import primary_language
 from hf_knn_diverse.text.lengths import length_of
+from hf_knn_diverse.text.placeholders import PLACEHOLDER
 
 Span = tuple[int, int]
 
@@ -84,16 +85,6 @@ def clause_spans(sentence: str, most_length: float) -> list[Span]:
 def _cut_cost(mark: re.Match[str]) -> float:
     """A comma may only part the items of a list."""
     return 1 if mark[0] in ",，、،" else _COST_OF_A_STRONG_MARK
-
-
-def primary_language(lang: str) -> str:
-    """`de` for `de-AT`, `de_DE` or `deu_Latn`."""
-    code = re.split("[-_]", lang)[0].lower()
-    if len(code) == 2:
-        return code
-    import langcodes
-
-    return langcodes.standardize_tag(code, macro=True) if langcodes.tag_is_valid(code) else code
 
 
 def has_words(text: str) -> bool:

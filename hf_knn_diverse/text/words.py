@@ -1,11 +1,12 @@
-"""Words and their stems, roughly, in any language."""
+"""Lines, words and stems, roughly, in any language."""
 
 import functools
 import re
 from collections.abc import Iterable
 
-from hf_knn_diverse.corpus.placeholders import PLACEHOLDER
+from hf_knn_diverse.text.placeholders import PLACEHOLDER
 
+LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # all that `str.splitlines` splits at
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_]+")  # Chinese and Japanese have no spaces
 _STEM = 4  # letters
 
@@ -14,6 +15,10 @@ _STEM = 4  # letters
 def words_in(text: str) -> tuple[str, ...]:
     """In lower case, and without placeholders or tags."""
     return tuple(_WORD.findall(PLACEHOLDER.sub(" ", text).casefold()))
+
+
+def one_line(text: str) -> str:
+    return LINE_BREAK.sub(" ", text)
 
 
 def stems_of(words: Iterable[str]) -> set[str]:

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from hf_knn_diverse.corpus import Candidate
+from hf_knn_diverse.checks.edits import Edit
+from hf_knn_diverse.checks.flags import CHANGED_FACTS, Flag, SourceCheck
+from hf_knn_diverse.results import Candidate
 from hf_knn_diverse.settings import Search, Settings
-from hf_knn_diverse.text.checks import CHANGED_FACTS, Flag, SourceCheck
-from hf_knn_diverse.text.edits import Edit
 
 
 def rank(candidate: Candidate) -> tuple[tuple[bool, int], float]:

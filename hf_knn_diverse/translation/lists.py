@@ -6,29 +6,20 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hf_knn_diverse.corpus import Candidate, Translation, placeholders_match
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.decoding.batch import BatchSearch
-from hf_knn_diverse.decoding.beams import Hypothesis
-from hf_knn_diverse.decoding.sentence import Sentence
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.checks.flags import SourceCheck
+from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.models.architectures import position_limit
+from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.search.beams import Hypothesis
 from hf_knn_diverse.settings import MOST_CANDIDATES, Search, Settings
-from hf_knn_diverse.text.checks import SourceCheck
-from hf_knn_diverse.text.sentences import primary_language
+from hf_knn_diverse.text.languages import primary_language
+from hf_knn_diverse.text.placeholders import placeholders_match
+from hf_knn_diverse.tokenization.sentence import Sentence
+from hf_knn_diverse.translation.batches import BatchSearch
 from hf_knn_diverse.translation.choice import Choice, rank
 
 _MATCHES_TO_COMPARE = 3
 _FEW = 6  # candidates, for a list that lacks at most half as many
-
-
-class TooLong(UserError):
-    def __init__(self, sentence: str, tokens: int, positions: int) -> None:
-        super().__init__(
-            f"({sentence[:30]!r}...) has {tokens:,} tokens, too many for the model's {positions:,} "
-            "positions. Split it into shorter sentences."
-        )
-        self.sentence = sentence
 
 
 class SentenceLists:
@@ -43,13 +34,17 @@ class SentenceLists:
         """A `stored` translation comes first, and counts as certain. The sources are distinct."""
         if not sources:
             return []
-        sentences = self._searcher.prepare(sources, settings)
-        for source, sentence in zip(sources, sentences, strict=True):
-            if not sentence.most_new_tokens:
-                raise TooLong(source, len(sentence.ids), position_limit(self._searcher.model))
+        prepared = dict(zip(sources, self._searcher.prepare(sources, settings), strict=True))
+        results = {
+            source: self._too_long(source, its) for source, its in prepared.items() if not its.most_new_tokens
+        }
+        fitting = [
+            (source, target) for source, target in zip(sources, stored, strict=True) if source not in results
+        ]
+        sentences = [prepared[source] for source, _ in fitting]
         found = self._searcher(sentences, settings)
         choices = {}
-        for source, target, sentence, its in zip(sources, stored, sentences, found, strict=True):
+        for (source, target), sentence, its in zip(fitting, sentences, found, strict=True):
             check = self._check(source, its.nearest_keys) if settings.keeps_meaning else None
             candidates = self._candidates(source, sentence, its.hypotheses, settings)
             choices[source] = Choice(candidates, target, check, settings)
@@ -62,10 +57,16 @@ class SentenceLists:
             choice.add_alternatives()
         if fills_up and settings.keeps_meaning:
             self._fill_up({source: choice for source, choice in choices.items() if choice.missing}, settings)
-        return [
-            Translation(source, choices[source].listed, tuple(sentence.unknown_characters))
-            for source, sentence in zip(sources, sentences, strict=True)
-        ]
+        for source, choice in choices.items():
+            results[source] = Translation(source, choice.listed, tuple(prepared[source].unknown_characters))
+        return [results[source] for source in sources]
+
+    def _too_long(self, source: str, sentence: Sentence) -> Translation:
+        return Translation.failed(
+            source,
+            f"({source[:30]!r}...) has {len(sentence.ids):,} tokens, too many for the model's "
+            f"{position_limit(self._searcher.model):,} positions. Split it into shorter sentences.",
+        )
 
     def _retrieves(self, settings: Settings) -> bool:
         return self._store is not None and settings.weight != 0

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from hf_knn_diverse.corpus import Candidate, Translation
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.decoding.batch import BatchSearch
+from hf_knn_diverse.checks.flags import Flag
+from hf_knn_diverse.datastore.store import Datastore
+from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.settings import Settings
-from hf_knn_diverse.text.checks import Flag
 from hf_knn_diverse.text.lengths import length_of
-from hf_knn_diverse.text.paragraphs import Paragraph
 from hf_knn_diverse.text.sentences import Span, clause_spans, has_words, sentence_spans
+from hf_knn_diverse.translation.batches import BatchSearch
 from hf_knn_diverse.translation.lists import SentenceLists
+from hf_knn_diverse.translation.paragraphs import Paragraph
 
 Translate = Callable[[Sequence[str], Settings], list[Translation]]
 
@@ -41,7 +41,7 @@ class SegmentTranslator:
         shorter = {sentence: _in_halves(sentence) for sentence in found if _may_be_too_long(found[sentence])}
         shorter = {sentence: spans for sentence, spans in shorter.items() if spans != clauses[sentence]}
         for sentence, again in self._in_parts(shorter, self._whole, settings).items():
-            if again.candidates[0].faults < found[sentence].candidates[0].faults:
+            if not again.error and again.candidates[0].faults < found[sentence].candidates[0].faults:
                 found[sentence] = again
         return [found[sentence] for sentence in sentences]
 
@@ -60,7 +60,7 @@ class SegmentTranslator:
         of_parts = dict(zip(parts, translate(parts, settings), strict=True))
         found = {text: paragraph.joined(of_parts) for text, paragraph in paragraphs.items()}
         for text, target in stored.items():
-            made = found.get(text) or Translation(text, [])
+            made = found[text] if text in found and not found[text].error else Translation(text, [])
             others = [each for each in made.candidates if each.text != target]
             found[text] = replace(made, candidates=[Candidate(target, 0.0), *others][: settings.n])
         return found

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError
 
 RUSSIAN = (
     "nplurals=3; plural=n%10==1 && n%100!=11 ? 0 : n%10>=2 && n%10<=4 && (n%100<10 || n%100>=20) ? 1 : 2;"

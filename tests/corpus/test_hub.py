@@ -4,8 +4,8 @@ import datasets
 import huggingface_hub
 import pytest
 
+from hf_knn_diverse import UserError
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
-from hf_knn_diverse.errors import UserError
 
 pytestmark = pytest.mark.usefixtures("hub")
 

@@ -4,8 +4,8 @@ import json
 import datasets
 import pytest
 
+from hf_knn_diverse import UserError
 from hf_knn_diverse.corpus import iter_pairs, read_parallel
-from hf_knn_diverse.errors import UserError
 
 PAIRS = [("NA", "007"), ("a\u2028b", "größer")]
 BY_LANGUAGE = [{"en": en, "de": de} for en, de in PAIRS]

@@ -6,7 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError
 
 PAIRS = [("NA", "007"), ("one, two", "eins; zwei")]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError
 
 
 def tmx(*units, prolog=""):

@@ -7,7 +7,8 @@ import signal
 import sys
 from itertools import count
 
-from hf_knn_diverse.datastore import Datastore, extracting
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.building import extracting
 from tests.datastore.helpers import SMALL_INDEX, add, build, model_and_tokenizer, random_pairs
 
 STORED = random_pairs(40)

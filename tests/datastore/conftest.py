@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from hf_knn_diverse.datastore import Datastore, extracting
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.building import extracting
 from tests.datastore.helpers import SMALL_INDEX, build, random_pairs
 
 

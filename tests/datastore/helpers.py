@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore import index as indexing
-from hf_knn_diverse.datastore.fitting import with_new_index
-from hf_knn_diverse.datastore.folder import commit
-from hf_knn_diverse.datastore.manifest import MANIFEST, IndexEntry, Manifest
-from hf_knn_diverse.datastore.shard import Record, Shard
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.building.fitting import with_new_index
+from hf_knn_diverse.datastore.files.folder import commit
+from hf_knn_diverse.datastore.files.manifest import MANIFEST, IndexEntry, Manifest
+from hf_knn_diverse.datastore.files.shard import Record, Shard
+from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.tokenization.task import Task
 from tests.tiny import WIDTH, WORDS, tiny_model, tiny_tokenizer
 
 SMALL_INDEX = "PCAR16,IVF2,PQ8x4fsr"  # the default kind, small enough for a few pairs
@@ -123,4 +123,4 @@ def files_of(folder):
 
 def hide_faiss(patch):
     patch.setitem(sys.modules, "faiss", None)
-    assert not indexing.has_faiss()
+    assert not faiss_index.has_faiss()

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from hf_knn_diverse import UserError
 from hf_knn_diverse.distributed import is_main_process, workers
-from hf_knn_diverse.errors import UserError
 from tests.datastore.children import STORED, build_in_small_shards
 
 

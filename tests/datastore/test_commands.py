@@ -5,8 +5,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from hf_knn_diverse import Datastore
 from hf_knn_diverse.cli.main import app
-from hf_knn_diverse.datastore import Datastore
 from tests.datastore.helpers import model_and_tokenizer
 from tests.hub_server import hub as hub
 from tests.tiny import PAIRS

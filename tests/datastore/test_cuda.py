@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from hf_knn_diverse.datastore import Datastore, finders
-from hf_knn_diverse.datastore import index as indexing
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.index import faiss_index, finders
 from tests.datastore.helpers import (
     assert_holds,
     build,
@@ -53,7 +53,7 @@ def test_keys_too_many_for_the_gpu_are_searched_on_the_cpu(tmp_path, monkeypatch
 
 
 def test_a_store_built_and_grown_on_the_gpu_opens_on_the_cpu(tmp_path, monkeypatch):
-    monkeypatch.setattr(indexing, "EXACT_KEYS", 100)
+    monkeypatch.setattr(faiss_index, "EXACT_KEYS", 100)
     model, pairs = tiny_model().cuda(), random_pairs(60)
     build(tmp_path / "store", pairs[:10], model).add(pairs[10:], model=model, tokenizer=tiny_tokenizer())
     store = Datastore.from_pretrained(tmp_path / "store")

@@ -8,7 +8,7 @@ from huggingface_hub import HfApi, constants
 from safetensors.torch import load_file
 
 from hf_knn_diverse import Datastore, DiverseTranslator, KNNLogitsProcessor, UserError
-from hf_knn_diverse.datastore.shard import Passage, Record, Shard
+from hf_knn_diverse.datastore.files.shard import Passage, Record, Shard
 from tests.datastore.helpers import add, assert_holds, build, files_of, model_and_tokenizer
 from tests.hub_server import hub as hub
 from tests.tiny import PAIRS, tiny_model

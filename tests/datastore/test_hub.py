@@ -1,8 +1,7 @@
 import pytest
 from huggingface_hub import HfApi, ModelCard, constants
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import Datastore, UserError
 from tests.datastore.helpers import build, files_of, random_pairs, stored_keys
 from tests.hub_server import hub as hub
 from tests.tiny import PAIRS, tiny_model

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore.folder import read_checked
+from hf_knn_diverse import Datastore
+from hf_knn_diverse.datastore.files.folder import read_checked
 from tests.datastore import children
 from tests.datastore.children import CORRECTIONS, DISK_FULL, STORED
 from tests.datastore.helpers import add, assert_holds, build, files_of, random_pairs, stored_keys
@@ -136,7 +136,7 @@ def test_two_launched_processes_build_what_one_does(original, tmp_path, free_por
 
 
 def test_a_kill_at_any_step_of_an_upgrade_leaves_a_whole_store(tmp_path, start, monkeypatch):
-    monkeypatch.setattr("hf_knn_diverse.datastore.extracting.SHARD_TEXT_BYTES", 40)
+    monkeypatch.setattr("hf_knn_diverse.datastore.building.extracting.SHARD_TEXT_BYTES", 40)
     were_old = []
     for step in count():
         path = shutil.copytree(Path(__file__).with_name("store-v1"), tmp_path / str(step))

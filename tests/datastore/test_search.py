@@ -7,14 +7,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_knn_diverse.datastore import Datastore, finders
-from hf_knn_diverse.datastore import index as indexing
-from hf_knn_diverse.datastore.contents import Contents
-from hf_knn_diverse.datastore.distances import distances_to
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import Datastore, UserError
+from hf_knn_diverse.datastore.files.contents import Contents
+from hf_knn_diverse.datastore.index import faiss_index, finders
+from hf_knn_diverse.datastore.index.distances import distances_to
 from tests.datastore.helpers import clustered_keys, hide_faiss, recall, store_of_keys, true_distances
 
-KEYS = clustered_keys(indexing.EXACT_KEYS + 2_000)
+KEYS = clustered_keys(faiss_index.EXACT_KEYS + 2_000)
 QUERIES = clustered_keys(150, seed=1).float()
 
 
@@ -105,7 +104,7 @@ def test_a_wrong_shape_or_k_is_refused(exact, queries, k):
 def test_the_assembled_index_equals_one_that_faiss_filled(tmp_path, factory):
     store = store_of_keys(tmp_path, KEYS[:1_000], factory)
     contents = Contents(store.path, store.manifest)
-    ours, theirs = indexing.open_index(contents), indexing.read_trained(contents)
+    ours, theirs = faiss_index.open_index(contents), faiss_index.read_trained(contents)
     for keys in KEYS[:1_000].chunk(3):
         theirs.add(keys.float().numpy())
     np.testing.assert_allclose(ours.search(QUERIES.numpy(), 9)[0], theirs.search(QUERIES.numpy(), 9)[0], 1e-5)
@@ -113,7 +112,7 @@ def test_the_assembled_index_equals_one_that_faiss_filled(tmp_path, factory):
 
 
 def test_a_huge_store_reads_the_same_keys_from_its_files_even_once_deleted(indexed, tmp_path, monkeypatch):
-    monkeypatch.setattr("hf_knn_diverse.datastore.contents.MAPPED_KEY_BYTES", 0)
+    monkeypatch.setattr("hf_knn_diverse.datastore.files.contents.MAPPED_KEY_BYTES", 0)
     store = Datastore(shutil.copytree(indexed.path, tmp_path / "store"))
     shutil.rmtree(store.path)
     assert torch.equal(store.search(QUERIES, 64).distances, indexed.search(QUERIES, 64).distances)
@@ -147,7 +146,7 @@ def test_the_index_for_faiss_gpu_is_exact_in_distance_when_sharded(indexed, monk
     monkeypatch.setattr(faiss, "GpuMultipleClonerOptions", type("Options", (), {}), raising=False)
     monkeypatch.setattr(faiss, "index_cpu_to_gpus_list", shard_on_cpu)
     monkeypatch.setattr(
-        "hf_knn_diverse.datastore.search.choose_finder",
+        "hf_knn_diverse.datastore.index.search.choose_finder",
         lambda contents, device: (finders.FaissGpuFinder(contents, [0, 1]), device),
     )
     store = Datastore(indexed.path)

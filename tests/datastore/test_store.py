@@ -5,9 +5,9 @@ import random
 import pytest
 import torch
 
-from hf_knn_diverse.datastore import Datastore, extracting
-from hf_knn_diverse.datastore.manifest import MANIFEST
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import Datastore, UserError
+from hf_knn_diverse.datastore.building import extracting
+from hf_knn_diverse.datastore.files.manifest import MANIFEST
 from tests.datastore.helpers import assert_holds, build, extract, files_of, random_pairs
 from tests.tiny import PAIRS, tiny_model
 
@@ -58,7 +58,7 @@ def test_keys_lead_to_their_pairs_and_the_tokens_that_follow(original):
 
 def test_targets_are_exact_matches_newest_first_even_if_hashes_collide(tmp_path, monkeypatch):
     for module in ("shard", "contents"):
-        monkeypatch.setattr(f"hf_knn_diverse.datastore.{module}.hash_source", len)
+        monkeypatch.setattr(f"hf_knn_diverse.datastore.files.{module}.hash_source", len)
     store = build(tmp_path / "store", [("the cat", "Katze"), ("the dog", "Hund"), ("the cat", "die Katze")])
     assert store.targets_of("the cat") == ["die Katze", "Katze"]
     assert store.targets_of("The cat") == []

@@ -4,9 +4,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from hf_knn_diverse.datastore import Datastore
-from hf_knn_diverse.datastore import index as indexing
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import Datastore, UserError
+from hf_knn_diverse.datastore.index import faiss_index
 from tests.datastore.helpers import add, assert_holds, build, files_of, hide_faiss, random_pairs, stored_keys
 from tests.tiny import PAIRS, tiny_model, tiny_tokenizer
 
@@ -15,7 +14,7 @@ STORED = random_pairs(40)
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_updates_match_a_plain_list(tmp_path, monkeypatch, small_shards, seed):
-    monkeypatch.setattr(indexing, "EXACT_KEYS", 60)
+    monkeypatch.setattr(faiss_index, "EXACT_KEYS", 60)
     rng = random.Random(seed)
     sources, targets = zip(*random_pairs(12), strict=True)
     pairs = [(sources[0], targets[0])]

@@ -1,8 +1,8 @@
 import pytest
 
-from hf_knn_diverse.datastore.vocabulary import Vocabulary
-from hf_knn_diverse.models.codec import Codec
-from hf_knn_diverse.models.task import Task
+from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
+from hf_knn_diverse.tokenization.codec import Codec
+from hf_knn_diverse.tokenization.task import Task
 from tests.datastore.helpers import add, build, model_and_tokenizer
 from tests.tiny import PAD, PAIRS
 
@@ -14,7 +14,7 @@ def test_wariness_grows_with_the_share_of_unseen_tokens_whatever_the_template_an
     assert vocabulary.usual_novelty == pytest.approx(1 / (3 + 4))  # no other source has "red"
     known, new = codec.encode_sources(["red cat", "the big file"])
     expected = 12 * (2 / 7 - 1 / 7)
-    assert vocabulary.wariness([known, new, [*new, PAD]]) == pytest.approx([0, expected, expected])
+    assert vocabulary.novelty_penalty([known, new, [*new, PAD]]) == pytest.approx([0, expected, expected])
 
 
 def test_added_sources_are_known_at_once(tmp_path):
@@ -22,6 +22,6 @@ def test_added_sources_are_known_at_once(tmp_path):
         build(tmp_path / "store", PAIRS),
         model_and_tokenizer()[1](["QWJVXZ 0123456789"])["input_ids"],
     )
-    assert store.vocabulary.wariness(ids) > 1
+    assert store.vocabulary.novelty_penalty(ids) > 1
     add(store, [("QWJVXZ 0123456789", "a")])
-    assert store.vocabulary.wariness(ids) == 0
+    assert store.vocabulary.novelty_penalty(ids) == 0

@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sacrebleu import corpus_bleu
@@ -25,8 +26,7 @@ def hf_editor(command, monkeypatch, tmp_path, pairs, trained, baseline):
 
 def test_help_imports_no_torch_and_a_command_still_finds_the_model(trained):
     def printed(*arguments):
-        code = "import hf_editor_command; hf_editor_command.main()"
-        line = [sys.executable, "-X", "importtime", "-c", code, *arguments]
+        line = [sys.executable, "-X", "importtime", Path(sys.executable).with_name("hf-editor"), *arguments]
         done = subprocess.run(line, capture_output=True, text=True, check=True)
         return done.stdout, set(done.stderr.split()) & {"torch", "transformers"}
 
@@ -107,7 +107,7 @@ def test_distill_and_push(hf_editor, hub, pairs):  # noqa: F811
         ("translate {baseline} -i test.en --glossary test", "no drafts or constraints"),
         ("lexicon {baseline}", "no lexicon"),
         ("push . user/nothing", "holds no model"),
-        ("push {model} too/many/parts", "Cannot push"),
+        ("push {model} too/many/parts", "Pushing to too/many/parts failed"),
         (f"distill test --teacher {{model}} {LANGUAGES} -o new.jsonl", "cannot teach"),
         (f"train test --valid test {LANGUAGES} -o new --width 100", "--width must be a multiple of 64"),
         (f"train test --valid test {LANGUAGES} -o new --max-minutes 0", "--max-minutes must be above 0"),

@@ -2,8 +2,8 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from hf_editor.ctc_editor import ctc_loss, ctc_tokens
-from hf_editor.sequences_editor import FIRST_WORD, PAD
+from hf_editor.model.ctc_editor import ctc_loss, ctc_tokens
+from hf_editor.model.sequences_editor import FIRST_WORD, PAD
 
 A, B = FIRST_WORD, FIRST_WORD + 1
 

@@ -9,7 +9,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_editor.hub import push_folder
 from hf_editor.translator import EditorTranslator
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError
 from tests.hub_server import hub  # noqa: F401
 
 WITHOUT_THE_PACKAGE = """

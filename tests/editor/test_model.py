@@ -13,7 +13,7 @@ from transformers import (
 )
 
 from hf_editor import EditorConfig, EditorForConditionalGeneration
-from hf_editor.sequences_editor import BOS, EOS, FIRST_BYTE, PAD
+from hf_editor.model.sequences_editor import BOS, EOS, FIRST_BYTE, PAD
 from tests.editor.toy import DICTIONARY, random_model
 
 each_recipe = pytest.mark.parametrize("recipe", ["default", "paper"])

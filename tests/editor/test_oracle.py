@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hf_editor.noise_editor import damaged_text, paper_noise, sampled_terms
-from hf_editor.oracle_editor import gap_counts, missing_tokens, moving_oracle, paper_oracle
-from hf_editor.sequences_editor import DELETE, Origin, Sequences, sorted_positions
+from hf_editor.model.noise_editor import damaged_text, paper_noise, sampled_terms
+from hf_editor.model.oracle_editor import gap_counts, missing_tokens, moving_oracle, paper_oracle
+from hf_editor.model.sequences_editor import DELETE, Origin, Sequences, sorted_positions
 from tests.editor.toy import letters, spelled
 
 

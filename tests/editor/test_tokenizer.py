@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, DataCollatorForSeq2Seq
 
 from hf_editor import EditorTokenizer
-from hf_editor.lexicon import build_lexicon
-from hf_editor.sequences_editor import EOS, FIRST_BYTE, FIRST_WORD, PLACEHOLDER, Origin
+from hf_editor.model.sequences_editor import EOS, FIRST_BYTE, FIRST_WORD, PLACEHOLDER, Origin
 from hf_editor.token_rows import TokenRows
+from hf_editor.training.lexicon import build_lexicon
 from hf_editor.training.vocabulary import train_tokenizer
 from tests.editor.toy import DICTIONARY, tiny_settings
 
@@ -102,7 +102,7 @@ def test_a_bad_lexicon_file_is_an_error(tokenizer, tmp_path, content, message):
 
 @pytest.mark.parametrize(("min_correlation", "min_share"), [(0, 0), (0.2, 0), (0, 0.5)])
 def test_the_lexicon_agrees_with_corrcoef(monkeypatch, min_correlation, min_share):
-    monkeypatch.setattr("hf_editor.lexicon.CELLS_PER_CHUNK", 1500)
+    monkeypatch.setattr("hf_editor.training.lexicon.CELLS_PER_CHUNK", 1500)
     rng = np.random.default_rng(0)
     sources = rng.integers(0, 20, (300, 4))
     targets = np.where(

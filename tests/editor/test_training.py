@@ -13,13 +13,13 @@ from accelerate import tracking
 from safetensors.torch import load_file
 from transformers import AutoConfig
 
-from hf_editor.training import TrainingSettings, distill, distillation, loop, train
+from hf_editor.training import TrainingSettings, distill, loop, train
 from hf_editor.training.data import TrainingData
 from hf_editor.training.muon import Muon
 from hf_editor.training.optimization import learning_rate
 from hf_editor.translator import EditorTranslator
+from hf_knn_diverse import DiverseTranslator, UserError
 from hf_knn_diverse.corpus import iter_pairs
-from hf_knn_diverse.errors import UserError
 from tests.editor.toy import tiny_settings
 
 
@@ -222,14 +222,14 @@ def test_distillation_resumes_and_keeps_the_targets_that_the_teacher_cannot_repl
 ):
     corpus = [(source, "old") for source, _ in pairs[40:80]] + [("cat " * 600 + "cat", "old")]
     output = tmp_path / "distilled.jsonl"
-    monkeypatch.setattr("hf_knn_diverse.models.batching.BATCHES_PER_WINDOW", 2)
+    monkeypatch.setattr("hf_knn_diverse.translation.pipeline.BATCHES_PER_WINDOW", 2)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        after_calls(patch, distillation, "_translate", 1, kill)
+        after_calls(patch, DiverseTranslator, "_translate", 1, kill)
         distill(corpus, str(baseline), output, "en", "eo", beams=1, batch_size=8)
     (partial,) = tmp_path.iterdir()
     partial.write_bytes(partial.read_bytes() + b'"cut sho')
 
-    windows = after_calls(monkeypatch, distillation, "_translate", 99, kill)
+    windows = after_calls(monkeypatch, DiverseTranslator, "_translate", 99, kill)
     distill(corpus, str(baseline), output, "en", "eo", beams=1, batch_size=8)
     taught = EditorTranslator.from_pretrained(str(baseline))(source for source, _ in corpus[:-1])
     assert list(iter_pairs(output, "en", "eo")) == [

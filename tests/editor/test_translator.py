@@ -4,13 +4,13 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from hf_editor.edits import Round, describe_rounds
-from hf_editor.generation_editor import Step
 from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
+from hf_editor.model.generation_editor import Step
+from hf_editor.model.sequences_editor import FIRST_WORD
 from hf_editor.segments import Segment, read_drafted_segments
-from hf_editor.sequences_editor import FIRST_WORD
 from hf_editor.translator import EditorTranslator
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def test_order_and_blank_lines_are_kept_at_any_batch_size(translator, pairs):
 
 
 def test_an_overlong_segment_is_refused_by_its_number(translator):
-    with pytest.raises(UserError, match=r"Segment 2 has 2,001 tokens"):
+    with pytest.raises(UserError, match=r"Line 2 has 2,001 tokens"):
         replace(translator, batch_size=1)(["cat", "cat " * 2000])
 
 

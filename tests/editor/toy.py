@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from hf_editor import EditorConfig, EditorForConditionalGeneration
-from hf_editor.sequences_editor import FIRST_WORD, Origin, Sequences
+from hf_editor.model.sequences_editor import FIRST_WORD, Origin, Sequences
 from hf_editor.training import TrainingSettings
 
 NOUNS = {"cat": "miru", "dog": "bako", "bird": "tiwi", "fish": "solu", "fox": "renu", "owl": "hupo"}

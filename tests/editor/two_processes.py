@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
-from hf_editor.layers_editor import Decoder
+from hf_editor.model.layers_editor import Decoder
 from hf_editor.training import loop
 from tests.editor.toy import tiny_settings, toy_pairs
 

@@ -8,7 +8,7 @@ from hf_knn_diverse.experiments.comparison import compare
 from hf_knn_diverse.experiments.systems import System, fixed_rule, systems
 from hf_knn_diverse.experiments.tuning import Tuner, tune
 from hf_knn_diverse.metrics import dp
-from tests.decoding import slow
+from tests import slow
 from tests.tiny import PAIRS
 
 DEV = [("the red dog", "der rote Hund"), ("a cat", "eine Katze"), ("the big file", "die grosse Datei")]

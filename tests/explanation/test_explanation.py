@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_knn_diverse import Candidate, DiverseTranslator, Translation, UserError, explain
-from hf_knn_diverse.explanation.differences import differences, words
-from hf_knn_diverse.explanation.page import Explanation, segment_of
-from tests.decoding import slow
+from hf_knn_diverse.page.differences import differences, words
+from hf_knn_diverse.page.rendering import Explanation, segment_of
+from tests import slow
 
 MARKUP = '<script>document.title="run"</script> & "><img src=x> 日本語'
 
@@ -80,7 +80,7 @@ def test_users_text_stays_text_on_the_page_and_in_a_notebook():
     }
     rounds = [{"before": [MARKUP], "after": [MARKUP], "moves": [], "deletions": [0], "insertions": [0]}]
     segments = [
-        segment_of(translation, [[evidence]]) | {"without_store": MARKUP},
+        segment_of(MARKUP, translation.candidates, [[evidence]]) | {"without_store": MARKUP},
         {"source": MARKUP, "draft": MARKUP, "text": MARKUP, "rounds": rounds},
     ]
     page = lxml.html.fromstring(Explanation(segments, MARKUP, MARKUP).to_html())

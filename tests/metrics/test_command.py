@@ -6,10 +6,10 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from hf_knn_diverse import metrics
+from hf_knn_diverse import Candidate, Translation, UserError, metrics
 from hf_knn_diverse.cli.evaluate import evaluate
-from hf_knn_diverse.corpus import Candidate, Translation, open_output, write_translations
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.documents.candidates import write_translations
+from hf_knn_diverse.files.writing import open_output
 
 LISTS = [["the cat sat on a mat", "the cat sat on the\nmat"], ["it is raining again today"]]
 REFERENCES = ["the cat sat on the mat", "it is raining today"]

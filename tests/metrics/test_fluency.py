@@ -5,8 +5,7 @@ import pytest
 import torch
 import transformers
 
-from hf_knn_diverse import metrics
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError, metrics
 from hf_knn_diverse.metrics.masked_lm import PllScorer
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "b", "c", "##c"]

@@ -1,8 +1,7 @@
 import evaluate
 import pytest
 
-from hf_knn_diverse import metrics
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError, metrics
 
 LISTS = [["the cat sat on a mat", "a cat sat on the mat %s"], ["it is raining again today"]]
 REFERENCES = ["the cat sat on the mat", "it is raining today"]

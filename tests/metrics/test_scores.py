@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 import sacrebleu
 
-from hf_knn_diverse import metrics
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse import UserError, metrics
 from hf_knn_diverse.metrics import diversity
 from hf_knn_diverse.metrics.bootstrap import resample
 from hf_knn_diverse.metrics.tokenization import WordSplitter

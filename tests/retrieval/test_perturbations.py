@@ -3,8 +3,9 @@ import pytest
 import torch
 
 from hf_knn_diverse import AdaptiveNoise, Lookup, RandomizedKNN, StaticNoise, UserError
-from hf_knn_diverse.datastore.neighbors import Neighbors
-from hf_knn_diverse.retrieval.draws import Draws
+from hf_knn_diverse.draws import Draws
+from hf_knn_diverse.protocols import Queries
+from hf_knn_diverse.retrieval.neighbors import Neighbors
 
 BEAMS, WIDTH = 4_000, 16
 
@@ -18,7 +19,7 @@ def lookup_with_one_prefix(k, asked):
         return Neighbors(ids + 1.0, ids, ids)
 
     draws = Draws([np.random.default_rng(0)], [BEAMS])
-    return Lookup(search, k, torch.zeros(1, WIDTH), torch.zeros(BEAMS, dtype=torch.long), draws)
+    return Lookup(search, k, Queries(torch.zeros(1, WIDTH)), torch.zeros(BEAMS, dtype=torch.long), draws)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_knn_diverse.corpus import PLACEHOLDER, Candidate, Translation, placeholders_match
+from hf_knn_diverse import Candidate, Translation
 from hf_knn_diverse.text.alignment import aligned_sentences
-from hf_knn_diverse.text.paragraphs import Paragraph
-from hf_knn_diverse.text.sentences import clause_spans, primary_language, sentence_spans
+from hf_knn_diverse.text.languages import primary_language
+from hf_knn_diverse.text.placeholders import PLACEHOLDER, placeholders_match
+from hf_knn_diverse.text.sentences import clause_spans, sentence_spans
+from hf_knn_diverse.translation.paragraphs import Paragraph
 
 PIECES = [
     "Go",

@@ -13,7 +13,8 @@ from hf_knn_diverse import (
     group_beam_search,
     sample,
 )
-from hf_knn_diverse.corpus import iter_pairs, placeholders_match
+from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.text.placeholders import placeholders_match
 
 MEMORY = [
     ("Give the child 200 mg every morning.", "Geben Sie dem Kind jeden Morgen 200 mg."),

@@ -1,0 +1,14 @@
+from .corpus import read_parallel as read_parallel
+from .datastore.store import Datastore as Datastore
+from .errors import UserError as UserError
+from .explanation.explaining import explain as explain
+from .generation.group_beam_search import group_beam_search as group_beam_search
+from .generation.knn_processor import KNNLogitsProcessor as KNNLogitsProcessor
+from .results import Candidate as Candidate
+from .results import Translation as Translation
+from .retrieval.lookup import Lookup as Lookup
+from .retrieval.perturbations import AdaptiveNoise as AdaptiveNoise
+from .retrieval.perturbations import Perturbation as Perturbation
+from .retrieval.perturbations import RandomizedKNN as RandomizedKNN
+from .retrieval.perturbations import StaticNoise as StaticNoise
+from .translator import DiverseTranslator as DiverseTranslator

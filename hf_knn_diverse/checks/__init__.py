@@ -1,0 +1,1 @@
+"""Signs that a translation does not say what its source says."""

@@ -1,0 +1,1 @@
+"""A store's folder: its manifest, its shards, and changing them safely."""

@@ -1,0 +1,1 @@
+"""Finding the keys that are nearest to a query."""

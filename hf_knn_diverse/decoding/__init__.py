@@ -1,1 +1,0 @@
-"""Searching for translations, one model step at a time."""

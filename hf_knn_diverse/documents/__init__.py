@@ -1,0 +1,1 @@
+"""Segments in and translations out: lines of text, lists of candidates, PO and XLIFF."""

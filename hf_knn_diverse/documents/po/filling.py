@@ -1,0 +1,123 @@
+"""Filling a PO file. Its lines are edited in place, since writing it anew would reflow other entries."""
+
+import codecs
+import re
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from translate.lang.data import languages as LANGUAGE_FACTS
+from translate.storage.pypo import escapeforpo, quoteforpo
+
+from hf_knn_diverse.documents.drafts import Translate, draft
+from hf_knn_diverse.documents.po.catalog import PluralRule, forms_of, messages_of, parse_po, strings_of
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text.languages import check_declared, normalize, primary_language
+
+_MSGSTR = re.compile(r'^msgstr.*(?:\n\s*(?:"|msgstr).*)*', re.MULTILINE)  # every form, to its last line
+_FLAGS_OR_LATER = re.compile(r"^(?:#,|#\||msgctxt|msgid)", re.MULTILINE)
+_UTF_8 = {"Content-Type": "text/plain; charset=UTF-8"}
+
+
+def fill(
+    content: bytes, path: Path, translate: Translate, source_lang: str | None, target_lang: str | None
+) -> tuple[bytes, list[bool]]:
+    """The new file, and whether each untranslated entry was filled."""
+    catalog = parse_po(content, path)
+    header = catalog.parseheader()
+    check_declared(header.get("X-Source-Language"), source_lang, path)
+    check_declared(header.get("Language"), target_lang, path)
+    fields = _missing_fields(catalog, path, header.get("Language") or target_lang)
+    rule = PluralRule.of(header | fields, path) or PluralRule()
+
+    units = [unit for unit in messages_of(catalog) if not all(strings_of(unit.target)[: rule.forms])]
+    sources = [source for unit in units for source, target in forms_of(unit, rule) if not target]
+    drafts = dict(zip(sources, draft(sources, translate, path), strict=True))
+
+    file = _Entries(content, catalog)
+    outcomes = []
+    for unit in units:
+        forms = [[target] if target else drafts[source] for source, target in forms_of(unit, rule)]
+        outcomes.append(all(forms))
+        if all(forms):
+            file[unit] = _filled(file[unit], unit, forms)
+
+    encoding = catalog.encoding
+    if "Content-Type" in fields or not _can_encode(file.text(), encoding):
+        fields, encoding = fields | _UTF_8, "utf-8"
+    if fields:
+        _update_header(file, catalog.header(), header | fields)
+    return file.bom + file.text().encode(encoding), outcomes
+
+
+class _Entries:
+    """A file's text, cut where each entry starts. Entries are edited with LF and keep the file's endings."""
+
+    def __init__(self, content: bytes, catalog: Any) -> None:
+        self.bom = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
+        lines = [line.decode(catalog.encoding) for line in content.removeprefix(self.bom).splitlines(True)]
+        self._newline = "\r\n" if b"\r\n" in content else "\n"
+        starts = [0, *(unit.line_number - 1 for unit in catalog.units), len(lines)]
+        self._texts = {start: "".join(lines[start:end]) for start, end in pairwise(starts)}
+
+    def __getitem__(self, unit: Any) -> str:
+        return re.sub("\r\n?", "\n", self._texts[unit.line_number - 1])
+
+    def __setitem__(self, unit: Any, text: str) -> None:
+        self._texts[unit.line_number - 1] = text.replace("\n", self._newline)
+
+    def prepend(self, text: str) -> None:
+        self._texts[0] = text.replace("\n", self._newline) + self._texts[0]
+
+    def text(self) -> str:
+        return "".join(self._texts.values())
+
+
+def _filled(entry: str, unit: Any, forms: list[list[str]]) -> str:
+    """The best text of each form as its msgstr, the others as comments, and the fuzzy flag."""
+    indices = [f"[{index}]" for index in range(len(forms))] if unit.hasplural() else [""]
+    numbered = list(zip(indices, forms, strict=True))
+    entry = _with_msgstr(entry, {index: texts[0] for index, texts in numbered})
+    if not unit.isfuzzy():
+        entry = _FLAGS_OR_LATER.sub(
+            lambda start: "#, fuzzy," if start[0] == "#," else "#, fuzzy\n" + start[0], entry, count=1
+        )
+    comments = [
+        f"# Alternative{index}: {escapeforpo(text)}\n" for index, texts in numbered for text in texts[1:]
+    ]
+    return "".join(comments) + entry
+
+
+def _with_msgstr(entry: str, texts: dict[str, str]) -> str:
+    lines = [f"msgstr{index} " + "\n".join(quoteforpo(text)) for index, text in texts.items()]
+    return _MSGSTR.sub(lambda _: "\n".join(lines), entry, count=1)
+
+
+def _missing_fields(catalog: Any, path: Path, language: str | None) -> dict[str, str]:
+    """What a template's header leaves open, and `msgfmt --check` asks for."""
+    header, fields = catalog.parseheader(), {}
+    if language and not header.get("Language"):
+        fields["Language"] = language.replace("-", "_")
+    if not re.search("charset=(?!CHARSET)", header.get("Content-Type", "")):
+        fields |= _UTF_8
+    if PluralRule.of(header, path) is None and any(unit.hasplural() for unit in messages_of(catalog)):
+        known = {normalize(code): facts for code, facts in LANGUAGE_FACTS.items()}
+        facts = language and (known.get(normalize(language)) or known.get(primary_language(language)))
+        if not facts:
+            raise UserError(
+                f"{path} has plurals but no Plural-Forms header. Create it with msginit --locale."
+            )
+        fields["Plural-Forms"] = f"nplurals={facts[1]}; plural={facts[2]};"
+    return fields
+
+
+def _update_header(file: _Entries, unit: Any, fields: dict[str, str]) -> None:
+    text = {"": "".join(f"{name}: {value}\n" for name, value in fields.items())}
+    if unit is None:
+        file.prepend(_with_msgstr('msgid ""\nmsgstr ""\n\n', text))
+    else:
+        file[unit] = _with_msgstr(file[unit], text)
+
+
+def _can_encode(text: str, encoding: str) -> bool:
+    return text.encode(encoding, "ignore").decode(encoding) == text

@@ -1,0 +1,1 @@
+"""XLIFF files, with the dialects of Trados, Phrase and memoQ."""

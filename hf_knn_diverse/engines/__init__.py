@@ -1,0 +1,1 @@
+"""Running a model one token at a time. Each engine implements `protocols.Engine`."""

@@ -1,0 +1,1 @@
+"""The engine that calls a model's own `forward`."""

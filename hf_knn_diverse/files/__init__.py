@@ -1,0 +1,1 @@
+"""Opening files and the standard streams, within limits on their size."""

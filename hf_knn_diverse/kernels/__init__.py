@@ -1,0 +1,1 @@
+"""Numba loops and packed linear layers for CPUs."""

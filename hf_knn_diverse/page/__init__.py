@@ -1,0 +1,1 @@
+"""The HTML page that shows how candidates differ."""

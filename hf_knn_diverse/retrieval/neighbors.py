@@ -1,0 +1,22 @@
+"""The result of a store's search."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Neighbors(NamedTuple):
+    """Each is (queries, k), nearest first. A missing neighbour has distance inf, token 0 and id -1."""
+
+    distances: Tensor  # squared L2
+    tokens: Tensor
+    ids: Tensor
+
+    def rows(self, index: Tensor | int) -> "Neighbors":
+        return Neighbors(self.distances[index], self.tokens[index], self.ids[index])
+
+    def nearest(self, k: int) -> "Neighbors":
+        return Neighbors(self.distances[:, :k], self.tokens[:, :k], self.ids[:, :k])
+
+    def gather(self, columns: Tensor) -> "Neighbors":
+        return Neighbors(*(field.gather(1, columns) for field in self))

@@ -1,0 +1,1 @@
+"""Searching for translations. The model and the store are seen only through `protocols`."""

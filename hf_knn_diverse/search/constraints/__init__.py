@@ -1,0 +1,22 @@
+"""Rules on what a hypothesis may write. Each implements `step.Constraint`, and `Constraints` picks one."""
+
+from collections.abc import Sequence
+
+from hf_knn_diverse.search.constraints.placeholders import OPENERS, PlaceholderConstraint
+from hf_knn_diverse.search.step import Constraint
+from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.tokenization.codec import Codec
+from hf_knn_diverse.tokenization.sentence import Sentence
+from hf_knn_diverse.tokenization.token_texts import TokenTexts
+
+
+class Constraints:
+    """Makes each batch's constraint, and keeps what batches share."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._end_ids, self._token_texts = codec.end_ids, TokenTexts(codec, OPENERS)
+
+    def __call__(self, settings: Settings, sentences: Sequence[Sentence]) -> Constraint | None:
+        if not settings.keep_placeholders:
+            return None
+        return PlaceholderConstraint(sentences, self._token_texts, self._end_ids)

@@ -1,0 +1,1 @@
+"""A sentence to a model's tokens and back: prompts, language tokens and stand-ins."""

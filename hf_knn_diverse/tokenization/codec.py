@@ -1,0 +1,131 @@
+"""Text to token ids and back, for one model and one task."""
+
+import copy
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.tokenization.stand_ins import StandIns
+from hf_knn_diverse.tokenization.task import Task, closest_code
+
+_LINE_ENDS = ("\n", "\n\n", ".\n", ".\n\n")  # where a decoder-only model's translation stops
+
+
+class Codec:
+    """The tokenization that the store and the translator share, so that queries are made as keys were."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, task: Task) -> None:
+        self.task = task
+        self.tokenizer = with_languages(tokenizer, task)
+        self.is_encoder_decoder: bool = model.config.is_encoder_decoder
+        self.eos_id: int = tokenizer.eos_token_id if tokenizer.eos_token else tokenizer.sep_token_id  # FSMT
+        self.pad_id: int = self.eos_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+        # FSMT's tokenizer looks up even a target in the source's vocabulary.
+        by_id = tokenizer.decoder if hasattr(tokenizer, "tgt_vocab_file") else {}
+        self._target_vocabulary = {piece: token for token, piece in by_id.items()}
+        self.start_ids = self._start_ids(model)  # what the decoder holds before the first word
+        self.end_ids = self._end_ids(model)
+        self.banned_ids = self._banned_ids(model)
+        self.survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
+        self._is_lacking = functools.lru_cache(maxsize=65_536)(self._holds_unknown)
+
+    def stand_ins(self, source: str, *targets: str) -> StandIns:
+        return StandIns([source, *targets], self.survives, self._is_lacking)
+
+    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
+        prompts = [self.task.prompt(source) for source in sources]
+        return self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
+
+    def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
+        """The tokens that follow `start_ids`, EOS included."""
+        if not self.is_encoder_decoder and not self.task.template[-1].isspace():
+            targets = [" " + target for target in targets]
+        return [[*ids, self.eos_id] for ids in self.target_pieces(targets)]
+
+    def target_pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        if vocabulary := self._target_vocabulary:
+            unknown = self.tokenizer.unk_token_id
+            return [[vocabulary.get(piece, unknown) for piece in self.tokenizer.tokenize(t)] for t in texts]
+        if not texts:
+            return []
+        return self.tokenizer(text_target=list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def decode_translation(self, ids: Sequence[int]) -> str:
+        text = self.decode(ids).strip()
+        return text if self.is_encoder_decoder else text.partition("\n")[0].rstrip()
+
+    def unknown_characters(self, text: str, ids: Sequence[int]) -> list[str]:
+        """The characters of `text` that became the unknown token in `ids`."""
+        if self.tokenizer.unk_token_id not in ids:
+            return []
+        return list(filter(self._is_lacking, dict.fromkeys(text)))
+
+    def pad(self, sequences: Sequence[Sequence[int]], left: bool = False) -> tuple[Tensor, Tensor]:
+        """Ids and their attention mask, each (sequences, longest)."""
+        lengths = torch.tensor([len(ids) for ids in sequences])
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        mask = mask.flip(1) if left else mask
+        ids = torch.full(mask.shape, self.pad_id)
+        ids[mask] = torch.tensor([token for ids in sequences for token in ids], dtype=torch.long)
+        return ids, mask.long()
+
+    def _round_trips(self, text: str) -> bool:
+        return self.decode(self.target_pieces([text])[0]).strip() == text
+
+    def _holds_unknown(self, text: str) -> bool:
+        unknown = self.tokenizer.unk_token_id
+        return unknown != self.eos_id and unknown in self.tokenizer.encode(
+            text, add_special_tokens=False, verbose=False
+        )
+
+    def _start_ids(self, model: PreTrainedModel) -> list[int]:
+        if not self.is_encoder_decoder:
+            return []
+        frame = self.tokenizer(text_target="")["input_ids"]
+        if self.eos_id not in frame:
+            raise UserError("The tokenizer does not end a target with EOS. Use the model's own tokenizer.")
+        end = frame.index(self.eos_id)
+        # mBART-25 writes the language after EOS, and starts decoding from it.
+        return frame[end + 1 :] or [model.generation_config.decoder_start_token_id, *frame[:end]]
+
+    def _end_ids(self, model: PreTrainedModel) -> list[int]:
+        configured = model.generation_config.eos_token_id
+        ids = [self.eos_id, *(configured if isinstance(configured, list) else [configured])]
+        if not self.is_encoder_decoder:
+            last_pieces = (pieces[-1] for pieces in self.target_pieces(_LINE_ENDS) if pieces)
+            ids += [piece for piece in last_pieces if "\n" in self.decode([piece])]
+        return [token for token in dict.fromkeys(ids) if token is not None]
+
+    def _banned_ids(self, model: PreTrainedModel) -> list[int]:
+        """Tokens that would vanish from the text, and those that the model's own settings forbid."""
+        config = model.generation_config
+        single_bad_words = [ids[0] for ids in config.bad_words_ids or () if len(ids) == 1]
+        ids = {
+            *self.tokenizer.all_special_ids,
+            *self.start_ids,
+            *single_bad_words,
+            *(config.suppress_tokens or ()),
+        }
+        # A tokenizer may know more tokens than its model, as bart-large-cnn's does.
+        known = model.config.get_text_config(decoder=True).vocab_size
+        return sorted(token for token in ids - set(self.end_ids) if token < known)
+
+
+def with_languages(tokenizer: PreTrainedTokenizerBase, task: Task) -> PreTrainedTokenizerBase:
+    """A copy of an mBART, M2M100 or NLLB tokenizer set to the task's languages. Any other, as it is."""
+    if not hasattr(tokenizer, "set_tgt_lang_special_tokens"):
+        return tokenizer
+    codes = getattr(tokenizer, "lang_code_to_id", None) or [
+        token for token in tokenizer.get_added_vocab() if token.replace("_", "", 1).isalpha()
+    ]
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.tgt_lang = closest_code(task.target_lang, codes)
+    tokenizer.src_lang = closest_code(task.source_lang, codes)
+    return tokenizer

@@ -1,0 +1,109 @@
+"""Carrying text through a tokenizer that lacks its characters.
+
+`<b>` travels as `[b]`, `\\watch` or an emoji as `[1]`, and `Łódź` as `Lodz`.
+"""
+
+import itertools
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+
+from hf_knn_diverse.text.placeholders import PLACEHOLDER
+from hf_knn_diverse.tokenization.characters import plain_equivalent, respelled, spans_with
+
+NUMBERED = re.compile(r"\[\d+\]")
+_PROTECTED = re.compile(PLACEHOLDER.pattern + r"| \r?\n", PLACEHOLDER.flags)
+_SHORT_WORD = re.compile(r"[A-Za-z]{3}")
+_LONGEST_NAME = 12
+_SHORTEST_RESPELLING = 3
+
+
+class StandIns:
+    """Reversible replacements for a source, which is the first of `texts`, and its translations.
+
+    A text `survives` if the model can write it, and `is_lacking` if it holds the unknown token.
+    """
+
+    def __init__(
+        self, texts: Sequence[str], survives: Callable[[str], bool], is_lacking: Callable[[str], bool]
+    ) -> None:
+        self._texts = texts
+        self._survives = survives
+        self._stand_in_for: dict[str, str] = {}
+        self._plain: dict[int, str] = {}
+        self._pattern = _PROTECTED
+        for found in dict.fromkeys(found for text in texts for found in _PROTECTED.findall(text)):
+            if "\n" in found or not survives(found):
+                name = "br" if "\n" in found else re.sub(r"[^/A-Za-z0-9]", "", found)[:_LONGEST_NAME]
+                suffixes = itertools.chain([""], itertools.count(2))
+                self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in suffixes))
+        if any(map(is_lacking, set(texts[0]))):
+            self._add_spans(_PROTECTED.sub("\n", texts[0]), is_lacking)
+        if self._stand_in_for:  # the source's own [1] is then required too, since any other is refused
+            spans = [span for span in self._stand_in_for if not _PROTECTED.fullmatch(span)]
+            parts = filter(None, [_PROTECTED.pattern, _any_of(spans), NUMBERED.pattern])
+            self._pattern = re.compile("|".join(parts), _PROTECTED.flags)
+
+    def hide(self, text: str) -> str:
+        if self._stand_in_for:
+            text = self._pattern.sub(lambda match: self._stand_in_for.get(match[0], match[0]), text)
+        return text.translate(self._plain) if self._plain else text
+
+    def restore(self, text: str) -> str:
+        if not self._stand_in_for:
+            return text
+        original = {stand_in: span for span, stand_in in self._stand_in_for.items()}
+        as_nouns = {_capitalized(stand_in): _capitalized(span) for stand_in, span in original.items()}
+        original = as_nouns | original
+        return re.sub(_any_of(original), lambda match: original[match[0]], text)
+
+    def required(self, source: str) -> list[str]:
+        """What a translation must hold, as the model writes it. A common word may be translated instead."""
+        hidden = (self._stand_in_for.get(found, found) for found in self._pattern.findall(source))
+        return [each for each in hidden if not each[0].islower()]
+
+    def _add_spans(self, prose: str, is_lacking: Callable[[str], bool]) -> None:
+        lacking = set(filter(is_lacking, {*prose, *unicodedata.normalize("NFC", prose)}))
+        equivalents = {character: plain_equivalent(character) for character in lacking}
+        self._plain = {
+            ord(character): plain
+            for character, plain in equivalents.items()
+            if plain is not None and not is_lacking(plain)
+        }
+        lacking -= set(map(chr, self._plain))
+        spans = [
+            span
+            for span in dict.fromkeys(spans_with(lacking, prose))
+            if not lacking.isdisjoint(span) and is_lacking(span.translate(self._plain))
+        ]
+        numbers = map("[{}]".format, itertools.count(1))
+        for span in spans:
+            word = respelled(span, lacking)
+            if self._can_stand_in(word):
+                self._stand_in_for[span] = word
+            else:
+                self._add(span, numbers)
+
+    def _can_stand_in(self, word: str) -> bool:
+        if not word.isalpha() or len(word) < _SHORTEST_RESPELLING or word in self._texts[0]:
+            return False
+        clashes = any(word in other or other in word for other in self._stand_in_for.values())
+        return not clashes and self._survives(word)
+
+    def _add(self, span: str, choices: Iterable[str]) -> None:
+        taken = "\n".join([*self._texts, *self._stand_in_for.values()])
+        stand_in = next(choice for choice in choices if choice not in taken)
+        if self._survives(stand_in):
+            self._stand_in_for[span] = stand_in
+
+
+def _any_of(texts: Iterable[str]) -> str:
+    """A pattern. A short word counts only on its own, since it turns up inside others."""
+    longest_first = sorted(texts, key=len, reverse=True)
+    return "|".join(
+        rf"\b{text}\b" if _SHORT_WORD.fullmatch(text) else re.escape(text) for text in longest_first
+    )
+
+
+def _capitalized(text: str) -> str:
+    return text[0].upper() + text[1:]

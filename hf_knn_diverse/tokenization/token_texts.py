@@ -1,0 +1,42 @@
+"""The text that each token adds to a translation."""
+
+import threading
+
+import numpy as np
+
+from hf_knn_diverse.tokenization.codec import Codec
+
+
+class TokenTexts:
+    """Decodes a token when it is first asked for, since a search meets little of a large vocabulary."""
+
+    def __init__(self, codec: Codec, openers: str) -> None:
+        self._codec = codec
+        self._openers = set(openers)
+        # After the first piece of a longer word, a token shows whether it brings a space.
+        self._anchor = codec.target_pieces(["azqxj"])[0][:1]
+        self._anchor_text = codec.decode(self._anchor)
+        self._texts: dict[int, str] = {}
+        self._opens = np.empty(0, np.int8)  # per token: 1, 0, or -1 until it is decoded
+        self._lock = threading.Lock()  # batches run side by side
+
+    def text(self, token: int) -> str:
+        if token not in self._texts:
+            self._texts[token] = self._codec.decode([*self._anchor, token]).removeprefix(self._anchor_text)
+        return self._texts[token]
+
+    def hold_an_opener(self, tokens: np.ndarray) -> np.ndarray:
+        with self._lock:
+            if (missing := tokens.max() + 1 - len(self._opens)) > 0:
+                self._opens = np.pad(self._opens, (0, missing), constant_values=-1)
+            for token in np.unique(tokens[self._opens[tokens] < 0]).tolist():
+                self._opens[token] = not self._openers.isdisjoint(self.text(token))
+            return self._opens[tokens] > 0
+
+    def spelling(self, text: str) -> int:
+        """A token that writes the start of `text`, with no space before it."""
+        single = self._codec.tokenizer.convert_tokens_to_ids(text[0])
+        if single is not None and self.text(single) == text[0]:
+            return single
+        with self._lock:  # a multilingual tokenizer switches its mode
+            return next((token for token in self._codec.target_pieces([text])[0] if self.text(token)), 0)

@@ -1,0 +1,70 @@
+"""A segment as the parts that are translated apart, and their candidates joined again."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.text.placeholders import with_arguments_in_place
+from hf_knn_diverse.text.sentences import Span
+
+_NO_SPACES = {"ja", "zh", "yue"}  # between sentences
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    parts: list[str]
+    gaps: Sequence[str]  # before the first part, and after each
+
+    @classmethod
+    def of(cls, text: str, spans: Sequence[Span], target_lang: str) -> "Paragraph":
+        edges = [0, *itertools.chain.from_iterable(spans), len(text)]
+        pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
+        first, *inner, last = pieces[::2]
+        return cls(text, pieces[1::2], [first, *(_spaced(gap, target_lang) for gap in inner), last])
+
+    def joined(self, translations: Mapping[str, Translation]) -> Translation:
+        """The n-th candidate takes each part's n-th, so the cost is linear and all parts vary."""
+        its = [translations[part] for part in self.parts]
+        if self.parts == [self.text]:
+            return its[0]
+        if error := next(filter(None, (part.error for part in its)), None):
+            return Translation.failed(self.text, error)
+        # Where one part has few sound candidates, the others supply the variety.
+        lists = [
+            [each for each in part.candidates if each.faults <= part.candidates[0].faults] for part in its
+        ]
+        candidates = [
+            self._join([options[rank % len(options)] for options in lists])
+            for rank in range(max(map(len, lists)))
+        ]
+        unknown = tuple(dict.fromkeys(character for part in its for character in part.unknown_characters))
+        return Translation(
+            self.text, [candidates[0], *sorted(candidates[1:], key=lambda each: -each.score)], unknown
+        )
+
+    def _join(self, chosen: Sequence[Candidate]) -> Candidate:
+        texts = with_arguments_in_place(self.parts, [each.text for each in chosen])
+        texts[:-1] = map(_ending_like, self.parts, texts[:-1])
+        weights = [len(part) for part in self.parts]
+        return Candidate(
+            "".join(gap + text for gap, text in zip(self.gaps, [*texts, ""], strict=True)),
+            sum(weight * each.score for weight, each in zip(weights, chosen, strict=True)) / sum(weights),
+            any(each.truncated for each in chosen),
+            tuple(dict.fromkeys(flag for each in chosen for flag in each.flags)),
+        )
+
+
+def _ending_like(part: str, text: str) -> str:
+    """A model ends a clause as if it were a sentence."""
+    if part.endswith(tuple(",;:")) and not text.endswith(tuple(",;:，、；：。،؛")):
+        return text.removesuffix(".") + part[-1]
+    return text
+
+
+def _spaced(gap: str, target_lang: str) -> str:
+    """The gap between two sentences, as the target language writes it."""
+    if target_lang in _NO_SPACES:
+        return "" if gap == " " else gap
+    return gap or " "
