@@ -29,6 +29,8 @@ def measure(arguments):
     prompts = sorted(
         (f"translate English to German: {line}" for line in lines), key=lambda p: len(tokenizer(p).input_ids)
     )
+    warm_up = tokenizer("translate English to German: Good morning.", return_tensors="pt")
+    model.generate(**warm_up, **options, max_new_tokens=8)
     sequences, start = [], time.perf_counter()
     for first in range(0, len(prompts), arguments.batch_size):
         batch = tokenizer(prompts[first : first + arguments.batch_size], return_tensors="pt", padding=True)

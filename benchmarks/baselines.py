@@ -1,24 +1,29 @@
-"""Text in, text out, through `generate` and through CTranslate2. Both get input sorted by length."""
+"""Text in, text out, through `generate` and through CTranslate2.
 
-import functools
+Both sort their input by length, and give a batch the translator's length limit for its longest source.
+"""
+
 import itertools
 
 import torch
 
-
-def _limit(source_tokens):
-    return 3 * source_tokens + 10
+from hf_knn_diverse.tokenization.sentence import length_limit
 
 
-def generate(model, tokenizer, prompts, batch_size, **options):
-    def run():
-        ordered = sorted(prompts, key=lambda prompt: len(tokenizer(prompt)["input_ids"]))
-        for start in range(0, len(ordered), batch_size):
-            batch = tokenizer(ordered[start : start + batch_size], return_tensors="pt", padding=True).to(
-                model.device
-            )
-            ids = model.generate(**batch, **{"max_new_tokens": _limit(batch["input_ids"].shape[1])} | options)
-            tokenizer.batch_decode(ids, skip_special_tokens=True)
+def _sorted_ids(tokenizer, task, sources):
+    """Each prompt's ids, the longest first, with its length limit."""
+    template, *prompts = tokenizer([task.prompt(source) for source in ["", *sources]])["input_ids"]
+    return [(ids, length_limit(len(ids) - len(template))) for ids in sorted(prompts, key=len, reverse=True)]
+
+
+def generate(model, tokenizer, task, batch_size, **options):
+    def run(sources):
+        prompts = _sorted_ids(tokenizer, task, sources)
+        for start in range(0, len(prompts), batch_size):
+            ids, limits = zip(*prompts[start : start + batch_size], strict=True)
+            batch = tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(model.device)
+            output = model.generate(**batch, **{"max_new_tokens": limits[0]} | options)
+            tokenizer.batch_decode(output, skip_special_tokens=True)
 
     return run
 
@@ -27,7 +32,6 @@ def at_each(batch_sizes, make, *arguments, **options):
     return {f"(batch {size})": make(*arguments, size, **options) for size in batch_sizes}
 
 
-@functools.cache
 def ctranslate2_engine(model_name, cache, compute_type, side_by_side):
     """Side by side, each thread has a batch of its own. That is faster, once there are several."""
     import ctranslate2
@@ -44,15 +48,15 @@ def ctranslate2_engine(model_name, cache, compute_type, side_by_side):
     return engine
 
 
-def ctranslate2(engine, tokenizer, prompts, batch_size, beams):
+def ctranslate2(engine, tokenizer, task, batch_size, beams):
     def start(batch):
-        options = {"beam_size": beams, "num_hypotheses": beams, "max_decoding_length": _limit(len(batch[0]))}
-        return engine.translate_batch(batch, **options, asynchronous=True)
+        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids, _ in batch]
+        options = {"beam_size": beams, "num_hypotheses": beams, "max_decoding_length": batch[0][1]}
+        return engine.translate_batch(tokens, **options, asynchronous=True)
 
-    def run():
-        tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(prompts)["input_ids"]]
-        tokens.sort(key=len, reverse=True)
-        batches = [start(tokens[first : first + batch_size]) for first in range(0, len(tokens), batch_size)]
+    def run(sources):
+        prompts = _sorted_ids(tokenizer, task, sources)
+        batches = [start(prompts[first : first + batch_size]) for first in range(0, len(prompts), batch_size)]
         for job in itertools.chain(*batches):
             tokenizer.batch_decode(
                 [tokenizer.convert_tokens_to_ids(each) for each in job.result().hypotheses]

@@ -84,9 +84,8 @@ def run(architecture, arguments, folder):
 
     def translate(precision):
         translator = DiverseTranslator(model, tokenizer, store, precision=precision)
-        translator(sources[:1], n=2, max_new_tokens=2)
 
-        def lists():
+        def lists(sources):
             results = translator(sources, n=20, max_new_tokens=LENGTH)
             lengths[:] = [len(text.split()) for each in results for text in each.texts]
 
@@ -102,16 +101,16 @@ def run(architecture, arguments, folder):
         lower = "bfloat16" if model.device.type == "cuda" else "int8"
         systems = {
             "Stock generate": baselines.at_each(
-                arguments.batch_sizes, baselines.generate, model, tokenizer, sources, **fixed
+                arguments.batch_sizes, baselines.generate, model, tokenizer, store.task, **fixed
             ),
             "group_beam_search, 20 groups": baselines.generate(
-                model, tokenizer, sources, max(arguments.batch_sizes), **fixed, **groups
+                model, tokenizer, store.task, max(arguments.batch_sizes), **fixed, **groups
             ),
             "Translator": translate(None),
             f"Translator, {lower}": translate(lower),
         }
-        title = f"{architecture}, {store.key_count:,} keys, {len(sources)} sentences of {LENGTH} tokens"
-        race(title, [len(sources)] * len(systems), systems, arguments.repeats)
+        title = f"{architecture}, {store.key_count:,} keys, {LENGTH} tokens"
+        race(title, systems, sources, sentences(1), arguments.repeats)
     print(f"The translator's candidates have {sum(lengths) / len(lengths):.1f} tokens on average")
 
 
@@ -121,7 +120,7 @@ def main(argv=None):
     parser.add_argument("--pairs", type=int, default=50, help="in the store")
     parser.add_argument("--sentences", type=int, default=12)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[12])
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args(argv)
     common.print_machine()
     with tempfile.TemporaryDirectory() as folder:

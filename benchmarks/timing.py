@@ -10,27 +10,35 @@ import torch
 from common import print_header, print_row
 
 
-def race(title, counts, systems, repeats):
-    """A system is a function, or several of which the fastest counts. The first system is the baseline."""
+def race(title, systems, sources, warm_up, repeats):
+    """A system is a function of sources, or several of which the fastest counts. The first is the baseline.
+
+    All get the same `warm_up` sources, untimed. Then they take turns, for a first call and `repeats` more.
+    """
     variants = {name: each if isinstance(each, dict) else {"": each} for name, each in systems.items()}
-    best = {}
-    for round_number in range(repeats):
-        for name, functions in variants.items():
-            for label, function in functions.items():
-                if not round_number or label == best[name][1]:
-                    seconds, memory = _measure(function)
-                    best[name] = min(best.get(name, (seconds, label, memory)), (seconds, label, memory))
-    print(f"\n{title}\n")
-    print_header("System", "Sentences/s", "Ratio", "Peak GB")
-    rates = [count / seconds for count, (seconds, _, _) in zip(counts, best.values(), strict=True)]
-    for rate, (name, (_, label, memory)) in zip(rates, best.items(), strict=True):
-        print_row(f"{name} {label}".strip(), f"{rate:.2f}", f"{rate / rates[0]:.2f}", memory)
+    first, again = {}, {name: [] for name in systems}
+    for name, functions in variants.items():
+        for function in functions.values():
+            function(warm_up)
+        first[name] = min((*measure(function, sources), label) for label, function in functions.items())
+    for _ in range(repeats):
+        for name, (_, _, label) in first.items():
+            again[name].append(measure(variants[name][label], sources)[0])
+    print(f"\n{title}, {len(sources)} sentences\n")
+    print_header("System", "First call, sentences/s", "Ratio", "Fastest repeat", "Peak GB")
+    baseline = next(iter(first.values()))[0]
+    for name, (seconds, memory, label) in first.items():
+        repeat = len(sources) / min(again[name]) if repeats else ""
+        print_row(
+            f"{name} {label}".strip(), len(sources) / seconds, f"{baseline / seconds:.2f}", repeat, memory
+        )
 
 
-def _measure(function):
+def measure(function, *arguments):
+    """Seconds and peak GB."""
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     start = time.perf_counter()
-    function()
+    function(*arguments)
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - start, _peak_memory("self")

@@ -4,17 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hf_knn_diverse.corpus import ReadOptions
-from hf_knn_diverse.documents.lines import peek_past_blanks
+from hf_knn_diverse.documents.lines import read_line_records
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.limits import check_segment
 from hf_knn_diverse.files.reading import (
-    JSON_LINES_SUFFIXES,
     StrPath,
-    format_suffix,
     input_name,
-    is_json_with,
-    parse_json,
-    read_lines,
 )
 
 
@@ -45,26 +40,16 @@ class Segment:
 
 def read_drafted_segments(path: StrPath | None, encoding: str = ReadOptions.encoding) -> Iterator[Segment]:
     """One segment for each line of text or of JSON Lines, blank lines included."""
-    name = input_name(path)
-    first, lines = peek_past_blanks(read_lines(path, encoding))
-    is_json = format_suffix(path) in JSON_LINES_SUFFIXES or is_json_with("source", first)
-    for number, line in enumerate(lines, 1):
-        segment = _from_json(line, name, number) if is_json and line.strip() else Segment(line)
-        check_segment(max(segment.source, segment.start, key=len), name, number)
-        yield segment
-
-
-def _from_json(line: str, name: str, number: int) -> Segment:
-    record = parse_json(line, name, number)
-    match {"draft": None, "constraints": None, "match": None} | record if isinstance(record, dict) else None:
-        case {
-            "source": str(source),
-            "draft": str() | None as draft,
-            "constraints": list() | None as phrases,
-            "match": str() | None as match,
-        } if all(isinstance(phrase, str) for phrase in phrases or ()):
-            return Segment(source, draft, phrases or (), match)
-    raise UserError(
-        f"{name}: line {number:,} must look like "
-        '{"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.'
-    )
+    for number, record in enumerate(read_line_records(path, encoding), 1):
+        match record.get("draft"), record.get("constraints") or [], record.get("match"):
+            case str() | None as draft, list(phrases), str() | None as near if set(map(type, phrases)) <= {
+                str
+            }:
+                segment = Segment(record["source"], draft, phrases or (), near)
+                check_segment(segment.start, input_name(path), number)
+                yield segment
+            case _:
+                raise UserError(
+                    f"{input_name(path)}: line {number:,} must look like "
+                    '{"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.'
+                )

@@ -53,8 +53,8 @@ class DiverseTranslator:
         self.store = store
         self.precision = precision
         self.codec = Codec(model, tokenizer, self.task)
-        self._searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
-        self._segments = SegmentTranslator(self._searcher, store)
+        self.searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
+        self._segments = SegmentTranslator(self.searcher, store)
 
     @classmethod
     def from_pretrained(
@@ -103,7 +103,7 @@ class DiverseTranslator:
         return self.store
 
     def pipeline(self, settings: Settings) -> Pipeline[str, Translation]:
-        batch_size, _ = self._searcher.limits(settings)
+        batch_size, *_ = self.searcher.limits(settings)
         return Pipeline(functools.partial(self._translate, settings=settings), batch_size)
 
     def _translate(self, sources: list[str], settings: Settings) -> list[Translation]:

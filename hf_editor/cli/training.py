@@ -20,21 +20,21 @@ from hf_editor.settings import (
     Schedule,
     TrainingSettings,
 )
-from hf_knn_diverse.cli.options import Corpora, Device, Overwrite, SourceLang, TargetLang, reads_corpora
+from hf_knn_diverse.cli import options
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.errors import UserError
 
 
-@reads_corpora
+@options.reads_corpora
 def train(
     context: typer.Context,
-    corpora: Corpora,
+    corpora: options.Corpora,
     valid: Annotated[
         str, Option(metavar="CORPUS", help="A few hundred other pairs, to choose a checkpoint.")
     ],
-    source_lang: SourceLang,
-    target_lang: TargetLang,
+    source_lang: options.SourceLang,
+    target_lang: options.TargetLang,
     output: Annotated[Path, Option("--output", "-o", help="The model's folder.")],
     preset: Annotated[Preset, Option(help="Sets every option below that is not given.")] = "small",
     architecture: Annotated[Architecture | None, Option(help="EDITOR, or one of its baselines.")] = None,
@@ -63,7 +63,7 @@ def train(
     log_with: Annotated[list[str] | None, Option(help="An accelerate tracker, such as tensorboard.")] = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
     valid_split: Annotated[str | None, Option(help="The split of the --valid dataset.")] = None,
-    overwrite: Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Train a tokenizer and a model. The same command resumes a run that was stopped."""
     from hf_editor import training
@@ -79,19 +79,19 @@ def train(
     training.train(pairs, dev, output, settings, overwrite, log_with or ())
 
 
-@reads_corpora
+@options.reads_corpora
 def distill(
-    corpora: Corpora,
+    corpora: options.Corpora,
     teacher: Annotated[str, Option(help="The folder or Hub id of a transformers encoder-decoder.")],
-    source_lang: SourceLang,
-    target_lang: TargetLang,
+    source_lang: options.SourceLang,
+    target_lang: options.TargetLang,
     output: Annotated[Path, Option("--output", "-o", help="The .jsonl corpus to write.")],
     beams: Annotated[int, Option(min=1, help="Of the teacher's search.")] = TEACHER_BEAMS,
     batch_size: BatchSize = TEACHER_BATCH_SIZE,
     template: Annotated[str | None, Option(help="The teacher's input, with {source} in it.")] = None,
-    device: Device = None,
+    device: options.Device = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
-    overwrite: Overwrite = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Replace a corpus's targets with a teacher's translations. The same command resumes."""
     from hf_editor import training

@@ -12,7 +12,7 @@ from hf_editor.cli.loading import Load, with_translator_options
 from hf_editor.cli.options import BatchSize, Tokenize
 from hf_editor.segments import read_drafted_segments
 from hf_editor.settings import BATCH_SIZE
-from hf_knn_diverse.cli.options import Corpora, Encoding, Input, Json, Output, Overwrite, reads_corpora
+from hf_knn_diverse.cli import options
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.documents.candidates import write_translations
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 @with_translator_options
 def translate(
     load: Load,
-    input: Input = None,
-    output: Output = None,
+    input: options.Input = None,
+    output: options.Output = None,
     show_edits: Annotated[bool, Option("--show-edits", help="Print each round's edits on stderr.")] = False,
     batch_size: BatchSize = BATCH_SIZE,
     format: Annotated[
         Literal["text", "jsonl", "html"], Option(help="html shows the rounds of edits.")
     ] = "text",
-    encoding: Encoding = ReadOptions.encoding,
-    overwrite: Overwrite = False,
+    encoding: options.Encoding = ReadOptions.encoding,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Translate lines of text, or JSON Lines.
 
@@ -56,13 +56,13 @@ def translate(
 
 
 @with_translator_options
-@reads_corpora
+@options.reads_corpora
 def evaluate(
     load: Load,
-    corpora: Corpora,
+    corpora: options.Corpora,
     tokenize: Tokenize = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
-    as_json: Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Report BLEU, rounds and time per sentence."""
     from hf_editor import evaluation

@@ -5,19 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import (
-    Count,
-    Device,
-    Diversity,
-    Encoding,
-    Input,
-    Model,
-    Output,
-    Overwrite,
-    Revision,
-    check_files,
-    given_settings,
-)
+from hf_knn_diverse.cli import options
 from hf_knn_diverse.corpus import ReadOptions
 from hf_knn_diverse.documents.filling import is_document, untranslated_lines
 from hf_knn_diverse.documents.lines import read_segments
@@ -28,23 +16,23 @@ from hf_knn_diverse.files.writing import open_output
 
 def explain(
     store: Annotated[str, typer.Option("--store", help="A store's folder or Hub id.")],
-    input: Input = None,
-    output: Output = None,
-    n: Count = 5,
-    diversity: Diversity = None,
+    input: options.Input = None,
+    output: options.Output = None,
+    n: options.Count = 5,
+    diversity: options.Diversity = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write the page's data instead.")] = False,
-    model: Model = None,
-    device: Device = None,
-    revision: Revision = None,
-    encoding: Encoding = ReadOptions.encoding,
-    overwrite: Overwrite = False,
+    model: options.Model = None,
+    device: options.Device = None,
+    revision: options.Revision = None,
+    encoding: options.Encoding = ReadOptions.encoding,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Show how candidates differ, and which pairs support them.
 
     Writes an HTML page for some lines, or for the untranslated entries of a PO or XLIFF file.
     """
-    options = given_settings(locals())
-    check_files(input, output, overwrite)
+    given = options.given_settings(locals())
+    options.check_files(input, output, overwrite)
     from hf_knn_diverse import explain
     from hf_knn_diverse.translator import DiverseTranslator
 
@@ -52,7 +40,7 @@ def explain(
     sources: Iterable[str] = read_segments(input, encoding)
     if input and is_document(input):
         sources = untranslated_lines(input, translator.task.source_lang, translator.task.target_lang)
-    explanation = explain(translator, sources, **options)
+    explanation = explain(translator, sources, **given)
     if not explanation.segments:
         raise UserError(
             f"{input_name(input)} has nothing to translate. Give a line, or an untranslated entry."

@@ -2,17 +2,20 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from hf_knn_diverse.corpus import ReadOptions
+from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.datastore import hub
+from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.writing import check_output
 from hf_knn_diverse.presets import PRESETS
 from hf_knn_diverse.settings import Precision, Settings
+from hf_knn_diverse.text import Pair
 
 Corpora = Annotated[
     list[str],
@@ -91,6 +94,12 @@ def _read_options(
 
 
 reads_corpora = with_options("reading", _read_options)
+
+
+def pairs_for(store: str | Path, corpora: list[str], reading: ReadOptions) -> Iterator[Pair]:
+    """The corpora in a store's languages. Only its manifest is read, so that bad input fails early."""
+    task = Manifest.read(hub.locate(store, manifest_only=True)).task
+    return iter_pairs(corpora, task.source_lang, task.target_lang, reading)
 
 
 def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:

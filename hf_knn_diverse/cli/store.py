@@ -8,18 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import (
-    Corpora,
-    Device,
-    Json,
-    LocalStore,
-    Overwrite,
-    Revision,
-    SourceLang,
-    Store,
-    TargetLang,
-    reads_corpora,
-)
+from hf_knn_diverse.cli import options
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
 from hf_knn_diverse.datastore import hub
@@ -31,12 +20,12 @@ from hf_knn_diverse.text import Pair
 logger = logging.getLogger(__name__)
 
 
-@reads_corpora
+@options.reads_corpora
 def build(
-    corpora: Corpora,
+    corpora: options.Corpora,
     model: Annotated[str, typer.Option(help="The folder or Hub id of a translation model.")],
-    source_lang: SourceLang,
-    target_lang: TargetLang,
+    source_lang: options.SourceLang,
+    target_lang: options.TargetLang,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder of the new store.")],
     template: Annotated[
         str | None, typer.Option(help="The model's input, with {source} in it. Default: from the languages.")
@@ -48,8 +37,8 @@ def build(
     split_sentences: Annotated[
         bool, typer.Option(help="Also store the sentences of a paragraph, each on its own.")
     ] = True,
-    device: Device = None,
-    overwrite: Overwrite = False,
+    device: options.Device = None,
+    overwrite: options.Overwrite = False,
     reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Build a store from sentence pairs. Run it again to resume after an interruption."""
@@ -69,7 +58,7 @@ def build(
         logger.info("Built %s with %s.", output, _size(Manifest.read(output)))
 
 
-def info(store: Store, as_json: Json = False, revision: Revision = None) -> None:
+def info(store: options.Store, as_json: options.Json = False, revision: options.Revision = None) -> None:
     """Show a store's size, model, languages and index."""
     path = hub.locate(store, revision, manifest_only=True)
     manifest = Manifest.read(path) if folder.is_snapshot(path) else folder.read_checked(path, lambda m: m)
@@ -83,38 +72,34 @@ def info(store: Store, as_json: Json = False, revision: Revision = None) -> None
         print(f"{name:<12} {shown}")
 
 
-@reads_corpora
+@options.reads_corpora
 def add(
-    store: LocalStore,
-    corpora: Corpora,
+    store: options.LocalStore,
+    corpora: options.Corpora,
     replace: Annotated[
         bool, typer.Option("--replace", help="Remove the other stored translations of these sources.")
     ] = False,
     model: Annotated[str | None, typer.Option(help="Where the store's model is now, if it moved.")] = None,
-    device: Device = None,
+    device: options.Device = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Add sentence pairs to a store. Pairs that it already holds change nothing."""
-    manifest = Manifest.read(hub.locate(store))
-    pairs = iter_pairs(corpora, manifest.task.source_lang, manifest.task.target_lang, reading)
+    pairs = options.pairs_for(store, corpora, reading)
     from hf_knn_diverse.datastore.store import Datastore
     from hf_knn_diverse.models.loading import load_model
 
     opened = Datastore.from_pretrained(store)
-    change = opened.add(pairs, replace, *load_model(model or manifest.model_id, device))
+    change = opened.add(pairs, replace, *load_model(model or opened.model_id, device))
     superseded = f" and removed {change.removed:,}" if replace else ""
     logger.info("Added %s%s. The store has %s.", f"{change.added:,}", superseded, _size(opened.manifest))
 
 
-@reads_corpora
+@options.reads_corpora
 def remove(
-    store: LocalStore,
-    corpora: Corpora,
-    reading: ReadOptions = DEFAULT_OPTIONS,
+    store: options.LocalStore, corpora: options.Corpora, reading: ReadOptions = DEFAULT_OPTIONS
 ) -> None:
     """Delete sentence pairs from a store. Both the source and the target must match."""
-    task = Manifest.read(hub.locate(store)).task
-    pairs = iter_pairs(corpora, task.source_lang, task.target_lang, reading)
+    pairs = options.pairs_for(store, corpora, reading)
     from hf_knn_diverse.datastore.store import Datastore
 
     opened = Datastore.from_pretrained(store)
@@ -122,14 +107,14 @@ def remove(
     logger.info("Removed %s. The store has %s.", f"{change.removed:,}", _size(opened.manifest))
 
 
-def verify(store: Store, revision: Revision = None) -> None:
+def verify(store: options.Store, revision: options.Revision = None) -> None:
     """Check every file of a store against its hash."""
     manifest = folder.verify(hub.locate(store, revision))
     print(f"{store} is intact: {_size(manifest)}.")
 
 
 def push(
-    store: LocalStore,
+    store: options.LocalStore,
     repo_id: Annotated[str, typer.Argument(metavar="USER/NAME", help="The repository on the Hub.")],
     public: Annotated[bool, typer.Option("--public", help="Let anyone read your sentences.")] = False,
     model_id: Annotated[str | None, typer.Option(help="The model's Hub id, if built from a folder.")] = None,

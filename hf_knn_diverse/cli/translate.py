@@ -8,21 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hf_knn_diverse.cli.options import (
-    Count,
-    Device,
-    Diversity,
-    Encoding,
-    Input,
-    Model,
-    Output,
-    Overwrite,
-    PrecisionOption,
-    Preset,
-    Revision,
-    check_files,
-    given_settings,
-)
+from hf_knn_diverse.cli import options
 from hf_knn_diverse.corpus import ReadOptions, fill_document
 from hf_knn_diverse.distributed import is_main_process, process_device, workers
 from hf_knn_diverse.documents.candidates import OutputFormat, write_translations
@@ -41,17 +27,17 @@ logger = logging.getLogger(__name__)
 
 def translate(
     store: Annotated[str | None, typer.Option("--store", help="A store's folder or Hub id.")] = None,
-    input: Input = None,
-    output: Output = None,
-    n: Count = Settings.n,
+    input: options.Input = None,
+    output: options.Output = None,
+    n: options.Count = Settings.n,
     format: Annotated[
         OutputFormat | None, typer.Option(help="Default: text for one candidate, else jsonl.")
     ] = None,
-    diversity: Diversity = None,
+    diversity: options.Diversity = None,
     rerank: Annotated[
         str | None, typer.Option(help="mbr puts the candidate most like the others first.")
     ] = None,
-    model: Model = None,
+    model: options.Model = None,
     source_lang: Annotated[str | None, typer.Option(help="Without a store: the language to read.")] = None,
     target_lang: Annotated[str | None, typer.Option(help="Without a store: the language to write.")] = None,
     template: Annotated[str | None, typer.Option(help="Without a store: the input, with {source}.")] = None,
@@ -73,7 +59,7 @@ def translate(
         str | None, typer.Option(help="static:MEAN,STD, adaptive:MEAN_SCALE,STD_SCALE or randomized:RATIO.")
     ] = None,
     uniquify: Annotated[bool | None, typer.Option(help="Count only a token's nearest neighbour.")] = None,
-    preset: Preset = None,
+    preset: options.Preset = None,
     tuned: Annotated[bool | None, typer.Option(help="Use the settings that tune saved. Default: on.")] = None,
     seed: Annotated[
         int | None, typer.Option(help=f"For perturbations and sampling. Default: {Settings.seed}.")
@@ -93,28 +79,28 @@ def translate(
     batch_size: Annotated[
         int | None, typer.Option(help="Segments at once. 1 answers each line at once.")
     ] = None,
-    precision: PrecisionOption = None,
+    precision: options.PrecisionOption = None,
     share_states: Annotated[
         bool | None, typer.Option(help="Let nearly equal beams share their work. Default: in int8.")
     ] = None,
-    device: Device = None,
-    revision: Revision = None,
-    encoding: Encoding = ReadOptions.encoding,
-    overwrite: Overwrite = False,
+    device: options.Device = None,
+    revision: options.Revision = None,
+    encoding: options.Encoding = ReadOptions.encoding,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Translate lines, or fill a PO or XLIFF file.
 
     Lines are plain text or JSON Lines, with one segment each.
     """
-    options = given_settings(locals())
+    given = options.given_settings(locals())
     if not store and not model:
         raise UserError("Give --store, or --model with --source-lang and --target-lang.")
     if is_main_process():
-        check_files(input, output, overwrite)
+        options.check_files(input, output, overwrite)
     if input and is_document(input) and format:
         raise UserError("A PO or XLIFF file is written in its own format. Leave out --format.")
     if not input and sys.stdin.isatty():
-        options.setdefault("batch_size", 1)
+        given.setdefault("batch_size", 1)
     from hf_knn_diverse.translator import DiverseTranslator
 
     translator = DiverseTranslator.from_pretrained(
@@ -127,7 +113,7 @@ def translate(
         template=template,
         precision=precision,
     )
-    pipeline = translator.pipeline(translator.settings(**options))
+    pipeline = translator.pipeline(translator.settings(**given))
     with workers(pipeline.translate_window) as map_windows:
         if not is_main_process():
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.limits import check_segment
@@ -19,18 +20,25 @@ from hf_knn_diverse.files.reading import (
 
 
 def read_segments(path: StrPath | None, encoding: str = ENCODING) -> Iterator[str]:
-    """One segment for each line of a file or of stdin, blank lines included.
+    """One segment for each line of a file or of stdin, blank lines included."""
+    return (record["source"] for record in read_line_records(path, encoding))
 
-    The input is JSON Lines if its name says so, or if it starts with an object that has a "source".
+
+def read_line_records(path: StrPath | None, encoding: str = ENCODING) -> Iterator[dict[str, Any]]:
+    """An object with a "source" text for each line.
+
+    The input is JSON Lines if its name says so, or if it starts with such an object.
     """
     check_has_lines(path)
     name = input_name(path)
     first, lines = peek_past_blanks(read_lines(path, encoding))
     is_json = format_suffix(path) in JSON_LINES_SUFFIXES or is_json_with("source", first)
     for number, line in enumerate(lines, 1):
-        segment = _source_of(line, name, number) if is_json and line.strip() else line
-        check_segment(segment, name, number)
-        yield segment
+        record = parse_json(line, name, number) if is_json and line.strip() else {"source": line}
+        if not isinstance(record, dict) or not isinstance(record.get("source"), str):
+            raise UserError(f'{name}: line {number:,} has no "source" text. Write it as {{"source": "..."}}.')
+        check_segment(record["source"], name, number)
+        yield record
 
 
 def peek_past_blanks(lines: Iterator[str]) -> tuple[str, Iterable[str]]:
@@ -41,10 +49,3 @@ def peek_past_blanks(lines: Iterator[str]) -> tuple[str, Iterable[str]]:
         if line.strip():
             return line, chain(seen, lines)
     return "", seen
-
-
-def _source_of(line: str, name: str, number: int) -> str:
-    match parse_json(line, name, number):
-        case {"source": str(source)}:
-            return source
-    raise UserError(f'{name}: line {number:,} has no "source" text. Write it as {{"source": "..."}}.')

@@ -20,7 +20,7 @@ from hf_knn_diverse.protocols import Engine
 Item = TypeVar("Item")
 
 _MOST_ROWS = {"cpu": 448, "cuda": 8_192}
-_MOST_ROWS_WITHOUT_LOGITS = 4_096
+_MOST_ROWS_WITHOUT_LOGITS = 8_192
 _MOST_LOGITS = 2**28
 _CACHE_BYTES_ON_CPU = 2**30
 _CACHE_SHARE_ON_GPU = 0.2
@@ -53,10 +53,10 @@ class Engines:
             ):
                 yield forward
 
-    def batch_limits(self, beams: int, is_one_beam: bool) -> tuple[int, float]:
-        """The most sentences of a batch, and the most tokens of their sources and translations.
+    def batch_limits(self, beams: int, is_spread: bool) -> tuple[int, float, bool]:
+        """The most sentences of a batch, the most tokens of both sides, and whether padding counts.
 
-        A search `is_one_beam` if its hypotheses branch from common prefixes, and read only their top tokens.
+        If the search `is_spread`, its beams branch from common prefixes, and read only their top tokens.
         """
         config, device = self.model.config.get_text_config(decoder=True), self.model.device
         budget: float = _CACHE_BYTES_ON_CPU
@@ -64,9 +64,9 @@ class Engines:
             budget = _CACHE_SHARE_ON_GPU * torch.cuda.get_device_properties(device).total_memory
         tokens = budget / (2 * config.num_hidden_layers * config.hidden_size * self.model.dtype.itemsize)
         rows = min(_MOST_ROWS.get(device.type, _MOST_ROWS["cpu"]), _MOST_LOGITS // config.vocab_size)
-        if self._fused and is_one_beam and beams > 1:
+        if self._fused and is_spread and beams > 1:
             rows, tokens = _MOST_ROWS_WITHOUT_LOGITS, tokens * min(_BEAMS_PER_TREE_NODE, beams)
-        return max(rows // beams, 1), tokens / beams
+        return max(rows // beams, 1), tokens / beams, not self._fused
 
     @contextmanager
     def _reused(self, kind: Hashable, make: Callable[[], Item]) -> Iterator[Item]:

@@ -5,9 +5,13 @@ from collections.abc import Mapping
 
 
 def batches_by_length(
-    sizes: Mapping[int, tuple[int, ...]], most_items: float, most_tokens: float, workers: int = 1
+    sizes: Mapping[int, tuple[int, ...]],
+    most_items: float,
+    most_tokens: float,
+    padded: bool = True,
+    workers: int = 1,
 ) -> list[list[int]]:
-    """The keys of `sizes` in batches, the longest first. Tokens are counted with each side padded.
+    """The keys of `sizes` in batches, the longest first. If `padded`, each side counts as its longest.
 
     Each run of similar sizes is dealt out to the `workers`, so that they take equally long.
     """
@@ -15,11 +19,13 @@ def batches_by_length(
     most_items = math.ceil(len(sizes) / (rounds * workers))  # equal shares leave no tiny last batch
     runs: list[list[int]] = []
     longest: tuple[int, ...] = ()
+    total = 0
     for item in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        longest = tuple(map(max, longest or sizes[item], sizes[item]))
+        longest, total = tuple(map(max, longest or sizes[item], sizes[item])), total + sum(sizes[item])
         count = len(runs[-1]) // workers + 1 if runs else math.inf  # in the batch that would get the item
-        if count > most_items or (count > 1 and count * sum(longest) > most_tokens):
+        tokens = count * sum(longest) if padded else total / workers
+        if count > most_items or (count > 1 and tokens > most_tokens):
             runs.append([])
-            longest = sizes[item]
+            longest, total = sizes[item], sum(sizes[item])
         runs[-1].append(item)
     return [run[first::workers] for run in runs for first in range(min(workers, len(run)))]

@@ -23,6 +23,10 @@ class Sentence:
     unknown_characters: list[str]
 
 
+def length_limit(source_tokens: int) -> int:
+    return _TOKENS_PER_SOURCE_TOKEN * source_tokens + _SPARE_TOKENS
+
+
 def prepare(
     codec: Codec, sources: Sequence[str], positions: int, max_new_tokens: int | None
 ) -> list[Sentence]:
@@ -34,7 +38,7 @@ def prepare(
     for source, text, each, ids in zip(sources, hidden, stand_ins, all_ids, strict=True):
         length = max(len(ids) - len(template_ids), 1)
         room = positions - len(codec.start_ids if codec.is_encoder_decoder else ids)
-        wanted = max_new_tokens or _TOKENS_PER_SOURCE_TOKEN * length + _SPARE_TOKENS
+        wanted = max_new_tokens or length_limit(length)
         limit = max(min(wanted, room), 0) if len(ids) <= positions else 0
         required = each.required(source.strip())
         writable = required if all(map(codec.survives, required)) else None

@@ -37,10 +37,11 @@ class BatchSearch:
     def prepare(self, sources: Sequence[str], settings: Settings) -> list[Sentence]:
         return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens)
 
-    def limits(self, settings: Settings) -> tuple[int, float]:
-        """The most sentences of a batch, and the most tokens."""
-        sentences, tokens = self._engines.batch_limits(settings.beam_count, settings.search == Search.SPREAD)
-        return (settings.batch_size, np.inf) if settings.batch_size else (sentences, tokens)
+    def limits(self, settings: Settings) -> tuple[int, float, bool]:
+        """The limits of `batches_by_length`."""
+        if settings.batch_size:
+            return settings.batch_size, np.inf, True
+        return self._engines.batch_limits(settings.beam_count, settings.search == Search.SPREAD)
 
     def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[Found]:
         """What was found for each sentence, in the given order."""

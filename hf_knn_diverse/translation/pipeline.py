@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 from hf_knn_diverse.errors import UserError
 
 BATCHES_PER_WINDOW = 16
+_LARGE_WINDOW = 2_048  # segments; more would sort no better, and keep results waiting
 
 
 class MayFail(Protocol):
@@ -31,7 +32,8 @@ class Pipeline(Generic[Item, Result]):
         self, segments: Iterable[Item], map_windows: Callable[[Iterator], Iterable] | None = None
     ) -> Iterator[Result]:
         """`map_windows` replaces the mapping of `translate_window`, to spread it over processes."""
-        remaining, size = iter(segments), 1 if self.batch_size == 1 else BATCHES_PER_WINDOW * self.batch_size
+        size = min(BATCHES_PER_WINDOW * self.batch_size, max(_LARGE_WINDOW, 2 * self.batch_size))
+        remaining, size = iter(segments), 1 if self.batch_size == 1 else size
         windows = iter(lambda: list(itertools.islice(remaining, size)), [])
         results = map_windows(windows) if map_windows else map(self.translate_window, windows)
         for number, result in enumerate(itertools.chain.from_iterable(results), 1):

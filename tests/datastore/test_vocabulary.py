@@ -7,7 +7,7 @@ from tests.datastore.helpers import add, build, model_and_tokenizer
 from tests.tiny import PAD, PAIRS
 
 
-def test_wariness_grows_with_the_share_of_unseen_tokens_whatever_the_template_and_padding():
+def test_the_novelty_penalty_grows_with_the_share_of_unseen_tokens_whatever_the_template_and_padding():
     codec = Codec(*model_and_tokenizer(), Task("en", "de", "XYZ {source}"))
     sources = ["the cat", "the dog", "the cat", "the red dog"]
     vocabulary = Vocabulary.of(codec, sources, sources[-1:])
