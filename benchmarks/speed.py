@@ -9,7 +9,6 @@ from pathlib import Path
 import baselines
 import common
 import real_sizes
-import torch
 from timing import measure, measure_command, race
 
 from hf_knn_diverse import Datastore, DiverseTranslator, KNNLogitsProcessor, group_beam_search

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from hf_knn_diverse.text.source_text import normalized
+
 # A word of a script that puts spaces between words, or any other single character.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7ff\uf900-\ufaff\uff66-\uff9f"
 _UNIT = re.compile(rf"[^\W{_UNSPACED}]+|\S")
@@ -28,4 +30,4 @@ class Glossary:
 
 
 def _units(text: str) -> tuple[str, ...]:
-    return tuple(_UNIT.findall(text.casefold()))
+    return tuple(_UNIT.findall(normalized(text).casefold()))

@@ -12,6 +12,7 @@ from transformers import TokenizersBackend
 from hf_editor.model.sequences_editor import BOS, EOS
 from hf_editor.settings import MIN_SIMILARITY
 from hf_editor.token_rows import TokenRows
+from hf_knn_diverse.text.source_text import normalized
 
 FEATURES = 2**22  # hash buckets
 MAX_POSTINGS = 1000  # a commoner feature is not indexed, which bounds the cost of a search
@@ -35,7 +36,9 @@ class TranslationMemory:
         min_similarity: float = MIN_SIMILARITY,
     ) -> None:
         self.tokenizer, self.min_similarity = tokenizer, min_similarity
-        self.pairs = list(dict(pairs).items())  # a source's last translation counts
+        self.pairs = list(
+            {normalized(source): normalized(target) for source, target in pairs}.items()
+        )  # a source's last translation counts
         self.sources = TokenRows.encode(tokenizer, [source for source, _ in self.pairs])
         features = _features(self.sources, range(len(self.sources)))
         postings = np.bincount(features.indices, minlength=FEATURES)[features.indices]
@@ -47,7 +50,7 @@ class TranslationMemory:
 
     def search(self, sources: Sequence[str], exclude_identical: bool = False) -> list[Match | None]:
         """The best match of each source, or None if none is close. Training excludes identical sources."""
-        queries = TokenRows.encode(self.tokenizer, sources)
+        queries = TokenRows.encode(self.tokenizer, list(map(normalized, sources)))
         matches = []
         for start in range(0, len(queries), QUERIES_PER_CHUNK):
             rows = range(len(queries))[start : start + QUERIES_PER_CHUNK]

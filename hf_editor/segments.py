@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from hf_knn_diverse.corpus import ReadOptions
 from hf_knn_diverse.documents.lines import read_line_records
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.limits import check_segment
-from hf_knn_diverse.files.reading import (
-    StrPath,
-    input_name,
+from hf_knn_diverse.files.kinds import StrPath
+from hf_knn_diverse.text.source_text import Facts, SourceText, facts_of, normalized
+
+_NOT_A_SEGMENT = (
+    'must look like {"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.'
 )
 
 
@@ -27,10 +28,15 @@ class Segment:
     def __hash__(self) -> int:
         return hash((self.source, self.start))
 
+    @property
+    def facts(self) -> Facts:
+        return facts_of(self.source)
+
     def trimmed(self) -> "Segment":
-        """Without the space around each text, which the training corpus did not have either."""
-        draft, match = (text and text.strip() for text in (self.draft, self.match))
-        return Segment(self.source.strip(), draft, [*filter(None, map(str.strip, self.constraints))], match)
+        """In NFC and without the space around each text, as the training corpus was."""
+        source, *phrases = (normalized(text).strip() for text in (self.source, *self.constraints))
+        draft, match = (text and normalized(text).strip() for text in (self.draft, self.match))
+        return Segment(source, draft, [*filter(None, phrases)], match)
 
     @property
     def start(self) -> str:
@@ -40,16 +46,12 @@ class Segment:
 
 def read_drafted_segments(path: StrPath | None, encoding: str = ReadOptions.encoding) -> Iterator[Segment]:
     """One segment for each line of text or of JSON Lines, blank lines included."""
-    for number, record in enumerate(read_line_records(path, encoding), 1):
+    for record in read_line_records(path, encoding):
+        source = record["source"]
         match record.get("draft"), record.get("constraints") or [], record.get("match"):
             case str() | None as draft, list(phrases), str() | None as near if set(map(type, phrases)) <= {
                 str
             }:
-                segment = Segment(record["source"], draft, phrases or (), near)
-                check_segment(segment.start, input_name(path), number)
-                yield segment
+                yield Segment(source, draft, phrases or (), near)
             case _:
-                raise UserError(
-                    f"{input_name(path)}: line {number:,} must look like "
-                    '{"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.'
-                )
+                yield Segment(SourceText(source, Facts(error=_NOT_A_SEGMENT)))

@@ -1,5 +1,6 @@
 """Text in, text out: drafts, batching and decoding."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,11 @@ from hf_editor.segments import Segment
 from hf_editor.settings import BATCH_SIZE, DraftKind
 from hf_editor.token_rows import TokenRows
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
+from hf_knn_diverse.text.source_text import with_margins_of
 from hf_knn_diverse.translation.pipeline import Pipeline
 
 TOKENS_PER_ROW = 64  # a batch of longer sentences gets fewer rows
@@ -48,6 +51,7 @@ class EditorTranslator:
     eos_penalty: float | None = None  # by default, the checkpoint's
     max_rounds: int | None = None
     batch_size: int = BATCH_SIZE
+    keep_going: bool = False  # a segment that cannot be translated gets an `error`, and raises none
 
     def __post_init__(self) -> None:
         if self.draft not in get_args(DraftKind):
@@ -91,7 +95,18 @@ class EditorTranslator:
         return self.pipeline()(Segment(each) if isinstance(each, str) else each for each in segments)
 
     def pipeline(self) -> Pipeline[Segment, Result]:
-        return Pipeline(self._translate_window, self.batch_size)
+        return Pipeline(self._translate_window, self.batch_size, self.keep_going)
+
+    def recipe(self) -> str:
+        """A hash of all that the results depend on, by which a killed run finds its own finished part."""
+        options = self.draft, self.hard_constraints, self.eos_penalty, self.max_rounds, self.model.config
+        drafts = (
+            self.memory and (self.memory.pairs, self.memory.min_similarity),
+            self.glossary and self.glossary.targets,
+        )
+        digest = hashlib.sha256(repr((options, drafts, self.model)).encode())
+        digest.update(self.model.get_input_embeddings().weight.detach().float().cpu().numpy().tobytes())
+        return digest.hexdigest()
 
     def prepare(self, segments: Sequence[Segment]) -> list[Segment]:
         """Trim the texts, and add the memory's drafts and the glossary's constraints."""
@@ -134,18 +149,24 @@ class EditorTranslator:
         return f"has {tokens:,} tokens in its source or draft, over the limit of {limit:,}. Split it up."
 
     def _translate_window(self, segments: list[Segment]) -> list[Result]:
-        prepared = self.prepare(segments)
-        lengths = self.token_counts(prepared)
-        # A blank source stays blank.
-        results = [
-            Result(each.source, error=self.length_error(n)) for each, n in zip(segments, lengths, strict=True)
+        errors = [
+            each.facts.error or length_fault(max(each.source, each.start, key=len)) for each in segments
         ]
-        sizes = {
-            row: (n,) for row, n in enumerate(lengths) if prepared[row].source and not results[row].error
-        }
+        prepared = self.prepare(
+            [Segment("") if error else each for each, error in zip(segments, errors, strict=True)]
+        )
+        results, sizes = [], {}
+        for row, tokens in enumerate(self.token_counts(prepared)):
+            source, error = str(segments[row].source), errors[row] or self.length_error(tokens)
+            results.append(
+                Result(source, "" if error else source, error=error)
+            )  # a blank source stays as it is
+            if prepared[row].source and not error:
+                sizes[row] = (tokens,)
         for rows in batches_by_length(sizes, self.batch_size, self.batch_size * TOKENS_PER_ROW):
             for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
-                results[row] = replace(result, source=segments[row].source)
+                source = results[row].source
+                results[row] = replace(result, source=source, text=with_margins_of(source, result.text))
         return results
 
     @torch.inference_mode()

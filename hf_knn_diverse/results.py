@@ -1,8 +1,8 @@
 """What a translator returns."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,7 @@ class Candidate:
     score: float
     truncated: bool = False  # cut off by a length limit
     flags: Sequence[str] = ()  # signs of a changed meaning, such as "number"
+    stored: bool = False  # the store's translation of the whole source, which no model made
 
     @property
     def faults(self) -> tuple[bool, int]:
@@ -32,6 +33,11 @@ class Translation:
     @property
     def texts(self) -> list[str]:
         return [candidate.text for candidate in self.candidates]
+
+    def mapped(self, change: Callable[[str], str]) -> "Translation":
+        """With each candidate's text changed. A failed one stays blank."""
+        changed = [replace(each, text=change(each.text)) for each in self.candidates]
+        return self if self.error else replace(self, candidates=changed)
 
     def _repr_html_(self) -> str:
         from hf_knn_diverse.page.rendering import Explanation, segment_of

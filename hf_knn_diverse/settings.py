@@ -64,11 +64,13 @@ class Settings(Retrieval):
     top_p: float = 0.9  # for sample
     seed: int | None = 0
     keep_placeholders: bool = True
+    number_arguments: bool = True  # printf's may be reordered, as in %2$s ... %1$s
     split_sentences: bool = True
     exact_matches: bool | None = None  # put a source's stored translation first; None: unless weight is given
     rerank: str | Scorer | None = None  # "mbr", or a function of the source and the texts
     share_states: bool | None = None  # nearly equal beams share their work; None: in int8 only
     max_new_tokens: int | None = None  # None: follows the source's length
+    keep_going: bool = False  # a source that cannot be translated gets an `error`, and raises none
     batch_size: int | None = None  # sentences; None: chosen from the device, beams and length
 
     def __post_init__(self) -> None:

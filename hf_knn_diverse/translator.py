@@ -1,7 +1,8 @@
 """Text in, candidates out."""
 
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -10,19 +11,26 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import StrPath
+from hf_knn_diverse.files.kinds import StrPath
+from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.metrics import mbr_chrf
+from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.presets import expand
-from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.results import Translation
 from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.text.source_text import facts_of
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.task import Task
 from hf_knn_diverse.translation.batches import BatchSearch
 from hf_knn_diverse.translation.choice import rank
+from hf_knn_diverse.translation.lists import SentenceLists
+from hf_knn_diverse.translation.lost_characters import LostCharacters
 from hf_knn_diverse.translation.pipeline import Pipeline
 from hf_knn_diverse.translation.segments import SegmentTranslator
+
+_MOST_TARGETS_TO_READ = 50_000  # for the words that the tokenizer cannot write
 
 
 class DiverseTranslator:
@@ -54,7 +62,10 @@ class DiverseTranslator:
         self.precision = precision
         self.codec = Codec(model, tokenizer, self.task)
         self.searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
-        self._segments = SegmentTranslator(self.searcher, store)
+        lost = LostCharacters(
+            self.codec, self._targets_with_unknown, lambda pairs: self._scorer.log_likelihoods(pairs)
+        )
+        self._lists = SentenceLists(self.searcher, store, lost)
 
     @classmethod
     def from_pretrained(
@@ -104,17 +115,36 @@ class DiverseTranslator:
 
     def pipeline(self, settings: Settings) -> Pipeline[str, Translation]:
         batch_size, *_ = self.searcher.limits(settings)
-        return Pipeline(functools.partial(self._translate, settings=settings), batch_size)
+        return Pipeline(
+            functools.partial(self._translate, settings=settings), batch_size, settings.keep_going
+        )
 
     def _translate(self, sources: list[str], settings: Settings) -> list[Translation]:
-        results = []
-        for source, found in zip(
-            sources, self._segments([each.strip() for each in sources], settings), strict=True
-        ):
-            if settings.rerank and source.strip() and not found.error:
-                found = replace(found, candidates=_reranked(source, found.candidates, settings))
-            results.append(replace(found, source=source))
-        return results
+        results = {}
+        by_rule: defaultdict[bool, dict[int, str]] = defaultdict(dict)
+        for number, source in enumerate(sources):
+            if error := facts_of(source).error or length_fault(source):
+                results[number] = Translation.failed(str(source), error)
+            else:
+                by_rule[settings.number_arguments and facts_of(source).may_number_arguments][number] = source
+        for may_number, its in by_rule.items():
+            segments = SegmentTranslator(
+                self._lists, self.store, replace(settings, number_arguments=may_number)
+            )
+            results |= zip(
+                its, (_reranked(each, settings) for each in segments(list(its.values()))), strict=True
+            )
+        return [results[number] for number in range(len(sources))]
+
+    @functools.cached_property
+    def _scorer(self) -> KeyExtractor:
+        return KeyExtractor(self.searcher.model, self.tokenizer, self.task, None)
+
+    def _targets_with_unknown(self) -> list[str]:
+        token = self.codec.unknown_id
+        return (
+            self.store.targets_with(token, _MOST_TARGETS_TO_READ) if self.store and token is not None else []
+        )
 
 
 def _texts(sources: Iterable[object]) -> Iterator[str]:
@@ -124,13 +154,17 @@ def _texts(sources: Iterable[object]) -> Iterator[str]:
         yield source
 
 
-def _reranked(source: str, candidates: Sequence[Candidate], settings: Settings) -> list[Candidate]:
-    texts = [candidate.text for candidate in candidates]
+def _reranked(translation: Translation, settings: Settings) -> Translation:
+    source, texts = translation.source, translation.texts
+    if not settings.rerank or not source.strip() or translation.error:
+        return translation
     scores = list(settings.rerank(source, texts) if callable(settings.rerank) else mbr_chrf(texts))
     if len(scores) != len(texts):
         raise UserError(f"The reranker gave {len(scores)} scores for {len(texts)} candidates.")
-    rescored = (replace(each, score=float(score)) for each, score in zip(candidates, scores, strict=True))
-    return sorted(rescored, key=rank)
+    pairs = zip(translation.candidates, map(float, scores), strict=True)
+    return replace(
+        translation, candidates=sorted((replace(each, score=score) for each, score in pairs), key=rank)
+    )
 
 
 def _check_matches(task: Task, **given: str | None) -> None:

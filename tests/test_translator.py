@@ -160,7 +160,7 @@ def test_one_beam_without_a_store_is_stock_greedy_search(tiny, skip_if_stock_gen
 
 
 def test_a_stored_source_gets_its_stored_translation_first(translator):
-    assert translator(" the red file ")[0].texts == ["die rote Datei"]
+    assert translator(" the red file ")[0].texts == [" die rote Datei "]
     texts = translator("the red file", n=5)[0].texts
     assert (texts[0], len(set(texts))) == ("die rote Datei", 5)
     assert translator("the red file", weight=0)[0].texts != ["die rote Datei"]
@@ -170,7 +170,7 @@ def test_a_stored_source_gets_its_stored_translation_first(translator):
 def test_blank_and_repeated_sources_keep_their_places(translator):
     results = translator(["a dog", "", "the file", "  ", "a dog"], n=2)
     assert [each.source for each in results] == ["a dog", "", "the file", "  ", "a dog"]
-    assert [results[1].texts, results[3].texts] == [[""], [""]]
+    assert [results[1].texts, results[3].texts] == [[""], ["  "]]
     assert results[0] == results[4]
     assert translator([]) == []
 

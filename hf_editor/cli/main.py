@@ -7,7 +7,7 @@ from typing import Any
 from hf_editor.cli.model import lexicon, push
 from hf_editor.cli.training import distill, train
 from hf_editor.cli.translation import evaluate, translate
-from hf_knn_diverse.cli.running import new_app, run
+from hf_knn_diverse.cli.running import StrictCommand, new_app, run
 
 
 def _with_transformers(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,7 +25,7 @@ def _with_transformers(command: Callable[..., None]) -> Callable[..., None]:
 
 app = new_app("Train and run EDITOR, a translation model that edits a draft.")
 for command in (train, translate, evaluate, lexicon, distill, push):
-    app.command()(_with_transformers(command))
+    app.command(cls=StrictCommand)(_with_transformers(command))
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -13,11 +13,11 @@ from hf_editor.cli.options import BatchSize, Tokenize
 from hf_editor.segments import read_drafted_segments
 from hf_editor.settings import BATCH_SIZE
 from hf_knn_diverse.cli import options
+from hf_knn_diverse.cli.translating import Job
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
-from hf_knn_diverse.documents.candidates import write_translations
+from hf_knn_diverse.documents.filling import is_document
 from hf_knn_diverse.files.writing import open_output
-from hf_knn_diverse.results import Candidate, Translation
 
 if TYPE_CHECKING:
     from hf_editor.translator import Result
@@ -36,23 +36,39 @@ def translate(
     encoding: options.Encoding = ReadOptions.encoding,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Translate lines of text, or JSON Lines.
+    """Translate lines of text or JSON Lines, or fill a PO or XLIFF file.
 
     A JSON line is {"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.
     """
+    from hf_editor.documents import as_translations, translate_entries
     from hf_editor.explanation import explanation_of
 
-    with open_output(output, overwrite) as file:
-        is_typed = input is None and sys.stdin.isatty()  # then each line gets its answer at once
-        translator = replace(load(), batch_size=1 if is_typed else batch_size)
-        results = translator.stream(read_drafted_segments(input, encoding))
-        shown = _showing_edits(results) if show_edits else results
-        if format == "html":
-            file.write(explanation_of(shown, *translator.languages).to_html())
-            return
-        write_translations(
-            (Translation(each.source, [Candidate(each.text, each.score)]) for each in shown), file, format
-        )
+    job = Job(input, output, encoding, overwrite)
+    job.check(None if format == "text" else format)
+    is_typed = input is None and sys.stdin.isatty()  # then each line gets its answer at once
+    translator = replace(load(), batch_size=1 if is_typed else batch_size, keep_going=format != "html")
+
+    def results(segments: Iterable[Any]) -> Iterable["Result"]:
+        return _showing_edits(translator.stream(segments)) if show_edits else translator.stream(segments)
+
+    if format == "html":
+        with open_output(output, overwrite) as file:
+            file.write(
+                explanation_of(
+                    results(read_drafted_segments(input, encoding)), *translator.languages
+                ).to_html()
+            )
+        return
+    config = translator.model.config
+    job.run(
+        (lambda texts: translate_entries(results, texts, config.target_lang or ""))
+        if is_document(input)
+        else (lambda segments: as_translations(results(segments))),
+        translator.recipe(),
+        (config.source_lang, config.target_lang),
+        format,
+        read_drafted_segments,
+    )
 
 
 @with_translator_options

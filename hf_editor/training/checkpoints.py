@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,6 +57,12 @@ class RunFolder:
         """Claim the folder. Returns the state of the same run, if it stopped there, even with `overwrite`."""
         self.path.mkdir(parents=True, exist_ok=True)
         state = self.path / STATE_FILE
+        for left in self.path.glob(".partial-*"):  # by a kill in the middle of a write, as the next are
+            shutil.rmtree(left)
+        for left in (
+            each for name in (RECORD_FILE, STATE_FILE) for each in self.path.glob(f".{name}.*.partial")
+        ):
+            left.unlink()
         try:
             if any(self.path.iterdir()):
                 self._check_resumable()
@@ -68,18 +76,18 @@ class RunFolder:
 
     def save_record(self, progress: Progress) -> None:
         record = {"format_version": FORMAT_VERSION, "data": self.data, "settings": asdict(self.settings)}
-        with open_output(self.path / RECORD_FILE, overwrite=True) as file:
+        with self._saving(), open_output(self.path / RECORD_FILE, overwrite=True) as file:
             json.dump(record | asdict(progress), file, indent=2)
 
     def save_state(self, state: dict[str, Any], progress: Progress) -> None:
         self.save_record(progress)
-        with open_output_bytes(self.path / STATE_FILE, overwrite=True) as file:
+        with self._saving(), open_output_bytes(self.path / STATE_FILE, overwrite=True) as file:
             torch.save(state | {"progress": asdict(progress)}, file)
 
     def save_model(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, progress: Progress
     ) -> None:
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as staging:
+        with self._saving(), tempfile.TemporaryDirectory(prefix=".partial-", dir=self.path) as staging:
             model.save_pretrained(staging)
             tokenizer.save_pretrained(staging)
             score = (
@@ -93,6 +101,18 @@ class RunFolder:
         progress.finished = True
         self.save_record(progress)
         (self.path / STATE_FILE).unlink(missing_ok=True)
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # torch, safetensors and tokenizers each have their own for a full disk
+            cause = str(error.__context__ if isinstance(error.__context__, OSError) else error).partition(
+                "\n"
+            )[0]
+            raise UserError(
+                f"Cannot save to {self.path}: {cause}. Make room, and repeat the command to resume."
+            ) from error
 
     def _check_resumable(self) -> None:
         fix = "Choose another --output, or pass --overwrite."

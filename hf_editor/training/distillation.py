@@ -3,8 +3,8 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tqdm.auto import tqdm
 
@@ -12,7 +12,7 @@ from hf_editor.settings import TEACHER_BATCH_SIZE, TEACHER_BEAMS
 from hf_editor.training.checkpoints import fingerprint
 from hf_knn_diverse.corpus import Corpora, iter_pairs
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.resuming import resumed
+from hf_knn_diverse.files.resuming import journal_for, resumed
 from hf_knn_diverse.files.writing import check_output, open_output
 from hf_knn_diverse.models import loading
 from hf_knn_diverse.translator import DiverseTranslator
@@ -47,23 +47,26 @@ def distill(
     translator = DiverseTranslator(
         model, tokenizer, source_lang=source_lang, target_lang=target_lang, template=template
     )
-    settings = translator.settings(search="beam", beams=beams, batch_size=batch_size, keep_meaning=False)
+    options: dict[str, Any] = {
+        "search": "beam",
+        "beams": beams,
+        "batch_size": batch_size,
+        "keep_meaning": False,
+    }
 
     def teach(sources: Iterable[str]) -> Iterator[str | None]:
-        for translation in replace(translator.pipeline(settings), keep_going=True)(sources):
+        for translation in translator.stream(sources, keep_going=True, **options):
             best = translation.candidates[0]
-            yield None if best.truncated else best.text or None
+            yield None if best.truncated or best.flags else best.text or None
 
-    # The name ties the saved translations to this corpus, teacher and search.
     job = fingerprint([(loading.fingerprint(model), f"{translator.task} {beams}"), *pairs])
-    partial = output.with_name(f"{output.name}.{job[:12]}.partial")
-    taught = resumed(partial, (source for source, _ in pairs), teach)
-    targets = list(tqdm(taught, total=len(pairs), unit="pair", disable=None))
-    with open_output(output, overwrite) as file:
-        for (source, own), target in zip(pairs, targets, strict=True):
-            record = {"translation": {source_lang: source, target_lang: target or own}}
-            file.write(json.dumps(record, ensure_ascii=False) + "\n")
-    partial.unlink()
+    with journal_for(output, job) as journal:
+        taught = resumed(journal, (source for source, _ in pairs), teach)
+        targets = list(tqdm(taught, total=len(pairs), unit="pair", disable=None))
+        with open_output(output, overwrite) as file:
+            for (source, own), target in zip(pairs, targets, strict=True):
+                record = {"translation": {source_lang: source, target_lang: target or own}}
+                file.write(json.dumps(record, ensure_ascii=False) + "\n")
     logger.info(
         "Wrote %s pairs to %s. %s kept their own target.",
         f"{len(pairs):,}",

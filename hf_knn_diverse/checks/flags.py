@@ -34,6 +34,7 @@ class Flag(enum.StrEnum):
     OMISSION = "omission"
     LOOP = "loop"
     COPY = "copy"
+    CHARACTER = "character"  # raised where the text is decoded
 
 
 CHANGED_FACTS = frozenset({Flag.NUMBER, Flag.NEGATION, Flag.STALE})

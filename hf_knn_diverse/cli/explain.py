@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from hf_knn_diverse.cli import options
+from hf_knn_diverse.cli.translating import Job
 from hf_knn_diverse.corpus import ReadOptions
-from hf_knn_diverse.documents.filling import is_document, untranslated_lines
+from hf_knn_diverse.documents.filling import is_document, untranslated_entries
 from hf_knn_diverse.documents.lines import read_segments
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.reading import input_name
@@ -32,14 +33,14 @@ def explain(
     Writes an HTML page for some lines, or for the untranslated entries of a PO or XLIFF file.
     """
     given = options.given_settings(locals())
-    options.check_files(input, output, overwrite)
+    Job(input, output, encoding, overwrite).check()
     from hf_knn_diverse import explain
     from hf_knn_diverse.translator import DiverseTranslator
 
     translator = DiverseTranslator.from_pretrained(store, model=model, revision=revision, device=device)
     sources: Iterable[str] = read_segments(input, encoding)
     if input and is_document(input):
-        sources = untranslated_lines(input, translator.task.source_lang, translator.task.target_lang)
+        sources = untranslated_entries(input, translator.task.source_lang, translator.task.target_lang)
     explanation = explain(translator, sources, **given)
     if not explanation.segments:
         raise UserError(

@@ -5,7 +5,7 @@ from hf_knn_diverse.cli.demo import demo
 from hf_knn_diverse.cli.evaluate import evaluate
 from hf_knn_diverse.cli.experiments import compare, tune
 from hf_knn_diverse.cli.explain import explain
-from hf_knn_diverse.cli.running import new_app, run
+from hf_knn_diverse.cli.running import StrictCommand, new_app, run
 from hf_knn_diverse.cli.translate import translate
 
 app = new_app("Adapt a translation model to your own sentence pairs, and get candidates that differ.")
@@ -23,7 +23,7 @@ for command in (
     tune,
     compare,
 ):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def main() -> None:

@@ -11,8 +11,6 @@ import typer
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.datastore import hub
 from hf_knn_diverse.datastore.files.manifest import Manifest
-from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.writing import check_output
 from hf_knn_diverse.presets import PRESETS
 from hf_knn_diverse.settings import Precision, Settings
 from hf_knn_diverse.text import Pair
@@ -106,10 +104,3 @@ def given_settings(arguments: dict[str, Any]) -> dict[str, Any]:
     """The arguments that the user gave and that name a setting."""
     names = {"preset", "tuned", *Settings.__dataclass_fields__}
     return {name: value for name, value in arguments.items() if name in names and value is not None}
-
-
-def check_files(input: Path | None, output: Path | None, overwrite: bool) -> None:
-    """Fail before a model is loaded."""
-    if input and str(input) != "-" and not input.exists():
-        raise UserError(f"There is no file {input}.")
-    check_output(output, overwrite)

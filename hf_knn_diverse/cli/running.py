@@ -2,13 +2,29 @@
 
 import logging
 import os
+import signal
 import sys
+from collections import Counter
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from hf_knn_diverse.errors import UserError
+
+
+class StrictCommand(TyperCommand):
+    """A command that refuses an option given twice, where the parser would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple and (not option.is_flag or option.secondary_opts):
+                raise UserError(
+                    f"{option.opts[0]} is given {count} times, and takes one value. Give it once."
+                )
+        return super().parse_args(ctx, args)
 
 
 def new_app(description: str) -> typer.Typer:
@@ -31,10 +47,15 @@ def run(app: typer.Typer) -> None:
         logger.setLevel(logging.INFO)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    previous = signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that files are tidied
     try:
         app()
     except (UserError, OSError) as error:
         sys.exit(f"Error: {_message(error)}")
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def _message(error: Exception) -> str:

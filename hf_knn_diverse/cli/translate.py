@@ -1,28 +1,17 @@
 """The `translate` command."""
 
-import logging
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hf_knn_diverse.cli import options
-from hf_knn_diverse.corpus import ReadOptions, fill_document
+from hf_knn_diverse.cli.translating import Job
+from hf_knn_diverse.corpus import ReadOptions
 from hf_knn_diverse.distributed import is_main_process, process_device, workers
-from hf_knn_diverse.documents.candidates import OutputFormat, write_translations
-from hf_knn_diverse.documents.filling import is_document
-from hf_knn_diverse.documents.lines import read_segments
+from hf_knn_diverse.documents.candidates import OutputFormat
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.writing import open_output
-from hf_knn_diverse.results import Translation
 from hf_knn_diverse.settings import Search, Settings
-
-if TYPE_CHECKING:
-    from hf_knn_diverse.datastore.store import Datastore
-
-logger = logging.getLogger(__name__)
 
 
 def translate(
@@ -65,6 +54,10 @@ def translate(
         int | None, typer.Option(help=f"For perturbations and sampling. Default: {Settings.seed}.")
     ] = None,
     keep_placeholders: Annotated[bool | None, typer.Option(help="Match the source's. Default: on.")] = None,
+    number_arguments: Annotated[
+        bool | None,
+        typer.Option(help="Allow %2$s ... %1$s, unless a PO entry's format lacks it. Default: on."),
+    ] = None,
     keep_meaning: Annotated[
         bool | None,
         typer.Option(help="Let the source overrule the store. Default: on, but for the paper's rule."),
@@ -95,12 +88,12 @@ def translate(
     given = options.given_settings(locals())
     if not store and not model:
         raise UserError("Give --store, or --model with --source-lang and --target-lang.")
+    job = Job(input, output, encoding, overwrite)
     if is_main_process():
-        options.check_files(input, output, overwrite)
-    if input and is_document(input) and format:
-        raise UserError("A PO or XLIFF file is written in its own format. Leave out --format.")
+        job.check(format)
     if not input and sys.stdin.isatty():
         given.setdefault("batch_size", 1)
+    from hf_knn_diverse.models.loading import fingerprint
     from hf_knn_diverse.translator import DiverseTranslator
 
     translator = DiverseTranslator.from_pretrained(
@@ -113,61 +106,16 @@ def translate(
         template=template,
         precision=precision,
     )
-    pipeline = translator.pipeline(translator.settings(**given))
+    settings, task, opened = translator.settings(**given, keep_going=True), translator.task, translator.store
+    pipeline = translator.pipeline(settings)
     with workers(pipeline.translate_window) as map_windows:
-        if not is_main_process():
-            return
-
-        def translations(sources: Iterable[str]) -> Iterator[Translation]:
-            return _reported(pipeline(sources, map_windows), translator.store)
-
-        if input and is_document(input):
-            languages = {
-                "source_lang": translator.task.source_lang,
-                "target_lang": translator.task.target_lang,
-            }
-            fill_document(input, output, translations, overwrite=overwrite, **languages)
-            return
-        with open_output(output, overwrite) as file:
-            format = format or (OutputFormat.TEXT if n == 1 else OutputFormat.JSONL)
-            write_translations(translations(read_segments(input, encoding)), file, format)
-
-
-def _reported(translations: Iterable[Translation], store: "Datastore | None") -> Iterator[Translation]:
-    """Passes them on with a progress bar, and then says what was stored already, unreadable or doubtful."""
-    from tqdm import tqdm
-
-    unknown: Counter[str] = Counter()
-    cut_off, flagged = [], []
-    stored = 0
-    hidden = True if sys.stdout.isatty() else None
-    for number, translation in enumerate(
-        tqdm(translations, unit=" segments", leave=False, disable=hidden), 1
-    ):
-        unknown.update(translation.unknown_characters)
-        stored += bool(store and store.targets_of(translation.source))
-        if any(candidate.truncated for candidate in translation.candidates):
-            cut_off.append(number)
-        if flags := translation.candidates[0].flags:
-            flagged.append(f"{number} ({', '.join(flags)})")
-        yield translation
-    if stored:
-        logger.info("Segments that are in the store: %s. Leave them out of a test set.", f"{stored:,}")
-    if unknown:
-        counts = ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(20))
-        logger.warning(
-            "The model dropped characters that it cannot read. Check the source language. Segments: %s.",
-            counts,
-        )
-    if flagged:
-        logger.warning(
-            "Translations that may not say what their source says: %s, first %s. Check them.",
-            f"{len(flagged):,}",
-            ", ".join(flagged[:10]),
-        )
-    if cut_off:
-        logger.warning(
-            "A candidate hit the length limit in %s segments, first in %s. Raise it with --max-new-tokens.",
-            f"{len(cut_off):,}",
-            ", ".join(map(str, cut_off[:10])),
-        )
+        if is_main_process():
+            job.run(
+                lambda sources: pipeline(sources, map_windows),
+                repr(
+                    (settings, task, precision, opened.manifest if opened else fingerprint(translator.model))
+                ),
+                (task.source_lang, task.target_lang),
+                format or (OutputFormat.TEXT if n == 1 else OutputFormat.JSONL),
+                is_stored=lambda source: bool(opened and opened.targets_of(source)),
+            )

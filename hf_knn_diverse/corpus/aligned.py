@@ -8,7 +8,8 @@ from pathlib import Path
 from hf_knn_diverse.corpus.entries import Entry, Request
 from hf_knn_diverse.corpus.languages import require_languages
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import format_suffix, read_lines
+from hf_knn_diverse.files.kinds import format_suffix
+from hf_knn_diverse.files.reading import read_lines
 from hf_knn_diverse.text.languages import same_language
 
 _NAME = re.compile(

@@ -9,15 +9,22 @@ from translate.storage import base, mo
 
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
 from hf_knn_diverse.corpus.languages import require_languages
-from hf_knn_diverse.documents.po.catalog import PluralRule, forms_of, messages_of, parse_po
+from hf_knn_diverse.documents.po.catalog import (
+    PluralRule,
+    as_gettext_reads_it,
+    forms_of,
+    messages_of,
+    parse_po,
+)
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.reading import open_bytes
 from hf_knn_diverse.text.languages import same_language
+from hf_knn_diverse.text.occurrences import AnnotatedPair
 
 
 def read_po(path: Path, request: Request) -> Iterator[Entry]:
     with open_bytes(path) as file:
-        catalog = parse_po(file.read(), path)
+        catalog = parse_po(as_gettext_reads_it(file.read(), path), path)
     yield from _entries(catalog, path, request)
 
 
@@ -43,13 +50,14 @@ def _entries(catalog: Any, path: Path, request: Request) -> Iterator[Entry]:
     rule = PluralRule.of(catalog.parseheader(), path) or PluralRule()
     backwards = _is_backwards(catalog.parseheader(), path, request)
     for unit in messages_of(catalog):
-        for source, target in forms_of(unit, rule):
+        for source, target, form in forms_of(unit, rule):
             if not target:
                 yield Skipped.UNTRANSLATED
             elif unit.isfuzzy():
                 yield Skipped.FUZZY
             else:
-                yield (target, source) if backwards else (source, target)
+                pair = (target, source) if backwards else (source, target)
+                yield AnnotatedPair.of_entry(pair, unit.getcontext(), form)
 
 
 def _is_backwards(header: dict[str, str], path: Path, request: Request) -> bool:

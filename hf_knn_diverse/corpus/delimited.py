@@ -12,7 +12,8 @@ from hf_knn_diverse.corpus.columns import looks_like_header, missing_columns
 from hf_knn_diverse.corpus.entries import Entry, Request
 from hf_knn_diverse.corpus.tables import HEAD_ROWS, Row, Table
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import format_suffix, read_lines
+from hf_knn_diverse.files.kinds import format_suffix
+from hf_knn_diverse.files.reading import read_lines
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +28,14 @@ def read_delimited(path: Path, request: Request) -> Iterator[Entry]:
     delimiter = _find_delimiter(path, request)
     quoted = delimiter != "\t" or _is_written_with_quotes(read_lines(path, encoding))
     table = Table(_rows(read_lines(path, encoding), delimiter, quoted), request, path)
+    is_bare = table.columns is None
     if table.columns is None:
         if delimiter != "\t" or request.options.columns or not _is_bare_pairs(table, request):
             raise missing_columns(table.widest_row, request, path)
         logger.info("%s has no header: reading its columns as %s and %s.", path, *request.languages)
         table.columns = 0, 1
     # A header says how many cells a row has, and otherwise most rows do.
-    width = len(table.header) or max(_usual_width(table.head)[1], max(table.columns) + 1)
+    width = len(table.header) or (2 if is_bare else max(_usual_width(table.head)[1], max(table.columns) + 1))
     for number, cells in table.rows():
         if any(map(str.strip, cells[width:])):
             raise UserError(
@@ -63,8 +65,9 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 def _is_bare_pairs(table: Table, request: Request) -> bool:
     """Source, tab, target and no header is a convention of its own."""
-    first = table.head[0][1] if table.head else []
-    return len(first) == 2 == _usual_width(table.head)[1] and not looks_like_header(first, request)
+    rows = [(number, cells[:2] if not "".join(cells[2:]).strip() else cells) for number, cells in table.head]
+    first = rows[0][1] if rows else []
+    return len(first) == 2 == _usual_width(rows)[1] and not looks_like_header(first, request)
 
 
 def _rows(lines: Iterable[str], delimiter: str, quoted: bool) -> Iterator[Row]:

@@ -13,16 +13,18 @@ from typing import TYPE_CHECKING, Any
 from hf_knn_diverse.corpus.aligned import files_by_language, prefix_of, read_aligned
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS, Entry, ReadOptions, Request, Skipped
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.limits import check_segment
-from hf_knn_diverse.files.reading import (
+from hf_knn_diverse.files.kinds import (
     JSON_LINES_SUFFIXES,
     PO_SUFFIXES,
     XLIFF_SUFFIXES,
     StrPath,
     format_suffix,
 )
+from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.languages import normalize
+from hf_knn_diverse.text.occurrences import AnnotatedPair
+from hf_knn_diverse.text.source_text import normalized
 
 if TYPE_CHECKING:
     import datasets
@@ -49,7 +51,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 def iter_pairs(
     corpora: Corpora, source_lang: str, target_lang: str, options: ReadOptions = DEFAULT_OPTIONS
 ) -> Iterator[Pair]:
-    """Stream (source, target) pairs, without the space around them, and log how many entries were skipped.
+    """Stream (source, target) pairs in NFC, without the space around them, and log what was skipped.
 
     A missing corpus, or aligned files of unequal length, is an error before any pair is read.
     """
@@ -128,10 +130,15 @@ def _clean(entries: Iterable[Entry], where: object) -> Iterator[Pair]:
         if isinstance(entry, Skipped):
             skipped[entry] += 1
             continue
-        source, target = entry[0].strip(), entry[1].strip()
+        source, target = normalized(entry[0]).strip(), normalized(entry[1]).strip()
         if source and target:
-            check_segment(max(source, target, key=len), where, number)
-            yield source, target
+            if fault := length_fault(max(source, target, key=len)):
+                raise UserError(f"{where}: segment {number:,} {fault}")
+            yield (
+                AnnotatedPair((source, target), entry.occurrences)
+                if isinstance(entry, AnnotatedPair)
+                else (source, target)
+            )
         else:
             skipped[Skipped.UNTRANSLATED if source else Skipped.EMPTY] += 1
     if skipped:

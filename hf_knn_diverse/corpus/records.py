@@ -9,6 +9,7 @@ from hf_knn_diverse.corpus.columns import find_columns, missing_columns, numbere
 from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.reading import parse_json, read_lines
+from hf_knn_diverse.text.occurrences import AnnotatedPair
 
 
 def read_json_lines(path: Path, request: Request) -> Iterator[Entry]:
@@ -37,6 +38,8 @@ def read_records(records: Iterable[Any], request: Request, where: object) -> Ite
             record = [values[column] for column in columns]
         any_matched = True
         match record:
+            case AnnotatedPair():
+                yield record
             case [str() | int() | float() | None as source, str() | int() | float() | None as target]:
                 yield _text(source), _text(target)
             case _:

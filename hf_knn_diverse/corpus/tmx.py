@@ -1,5 +1,6 @@
 """TMX translation memories."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from hf_knn_diverse.corpus.entries import Entry, Request, Skipped
 from hf_knn_diverse.corpus.languages import codes_to_read
 from hf_knn_diverse.documents.markup import XML, Element, plain_text, stream_elements
 from hf_knn_diverse.text.languages import normalize
+from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence
 
 
 def read_tmx(path: Path, request: Request) -> Iterator[Entry]:
@@ -17,9 +19,20 @@ def read_tmx(path: Path, request: Request) -> Iterator[Entry]:
         variants = _variants(unit)
         sources, targets = _texts(variants, source_codes), _texts(variants, target_codes)
         if sources and targets:
-            yield from ((sources[0], target) for target in targets)  # a unit may offer alternatives
+            occurrence = Occurrence(date=_date(unit))
+            # A unit may offer alternatives.
+            yield from (AnnotatedPair((sources[0], target), [occurrence]) for target in targets)
         else:
             yield Skipped.OTHER_LANGUAGE if len(variants) > 1 else Skipped.UNTRANSLATED
+
+
+def _date(unit: Element) -> str:
+    """When the unit or one of its variants last changed, in digits that sort by time."""
+    dates = (
+        each.get("changedate") or each.get("creationdate") or ""
+        for each in (unit, *unit.iterchildren("{*}tuv"))
+    )
+    return max(re.sub("[-:]", "", date) for date in dates)
 
 
 def _texts(variants: list[tuple[str, Element | None]], codes: list[str]) -> list[str]:

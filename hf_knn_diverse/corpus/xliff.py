@@ -8,6 +8,7 @@ from hf_knn_diverse.corpus.languages import codes_to_read
 from hf_knn_diverse.documents.markup import Element, plain_text, stream_elements
 from hf_knn_diverse.documents.xliff.segments import UNITS, language_declaration, segments_of
 from hf_knn_diverse.text.languages import normalize
+from hf_knn_diverse.text.occurrences import AnnotatedPair
 
 
 def read_xliff(path: Path, request: Request) -> Iterator[Entry]:
@@ -24,14 +25,16 @@ def read_xliff(path: Path, request: Request) -> Iterator[Entry]:
                 yield Skipped.OTHER_LANGUAGE
             elif not source.strip():
                 yield Skipped.EMPTY
-            elif not segment.translatable:
+            elif not segment.translatable or (segment.locked and segment.untranslated):
                 yield Skipped.LOCKED
             elif segment.untranslated:
                 yield Skipped.UNTRANSLATED
             elif segment.awaits_review:
                 yield Skipped.FUZZY
             else:
-                yield (source, target) if forwards else (target, source)
+                yield AnnotatedPair.of_entry(
+                    (source, target) if forwards else (target, source), segment.context
+                )
 
 
 def _languages(unit: Element, request: Request) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hf_knn_diverse.datastore.files.folder import read_checked, verify
 from hf_knn_diverse.datastore.files.manifest import DATA_FILE, MANIFEST, Manifest
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import StrPath
+from hf_knn_diverse.files.kinds import StrPath
 from hf_knn_diverse.hub import Repository, hub_errors
 from hf_knn_diverse.text.languages import primary_language
 

@@ -25,13 +25,15 @@ from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.datastore.index.search import Searcher
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import StrPath
+from hf_knn_diverse.files.kinds import StrPath
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
 from hf_knn_diverse.retrieval.gate.calibration import Calibration
 from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
 from hf_knn_diverse.retrieval.neighbors import Neighbors
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.occurrences import newest_first, translation_among
+from hf_knn_diverse.text.source_text import normalized, with_margins_of
 from hf_knn_diverse.text.spelling import translation_by_spelling
 from hf_knn_diverse.tokenization.task import Task
 
@@ -153,16 +155,26 @@ class Datastore:
 
     def targets_of(self, source: str) -> list[str]:
         """The stored translations of exactly this source, newest first."""
-        return [target for _, target in reversed(self._contents.with_source(source.strip()))]
+        return list(dict.fromkeys(target for target, _ in newest_first(self._pairs_with(source))))
 
     def translation_of(self, source: str) -> str | None:
-        """The newest stored one, also for a sentence of a stored paragraph, or in another spelling."""
-        if targets := self.targets_of(source):
-            return targets[0]
-        passages = self._contents.passages_spelled_like(source)[::-1]
-        exact = (target for stored, target in passages if stored == source)
-        respelled = (translation_by_spelling(source, *passage) for passage in passages)
-        return next(filter(None, itertools.chain(exact, respelled)), None)
+        """The newest stored one, also for a sentence of a stored paragraph, or in another spelling.
+
+        It has the space around `source`. A document's entry gets the one for its context and plural form.
+        """
+        if pairs := self._pairs_with(source):
+            return translation_among(pairs, source)
+        text = normalized(source).strip()
+        passages = self._contents.passages_spelled_like(text)[::-1]
+        exact = (target for stored, target in passages if stored == text)
+        respelled = (translation_by_spelling(text, *passage) for passage in passages)
+        target = next(filter(None, itertools.chain(exact, respelled)), None)
+        return target and with_margins_of(source, target)
+
+    def targets_with(self, token: int, most: int) -> list[str]:
+        """The newest targets that hold a token."""
+        numbers = self.pair_of((self._contents.values[:-1] == token).nonzero()[:, 0]).unique()
+        return [normalized(target) for _, target in self.pairs(numbers[-most:].tolist())]
 
     def commonest_passages(self, ids: Sequence[int], count: int) -> list[Pair]:
         """The pairs, or sentences of pairs, that most of these keys came from."""
@@ -229,6 +241,9 @@ class Datastore:
 
     def __repr__(self) -> str:
         return f"Datastore({str(self.path)!r}, pairs={self.pair_count}, keys={self.key_count})"
+
+    def _pairs_with(self, source: str) -> list[Pair]:
+        return list(self._contents.with_source(normalized(source).strip()).values())
 
     def _open(self, path: Path | None = None) -> None:
         path = path or self.path

@@ -9,12 +9,10 @@ from typing import Any, TextIO
 
 from hf_knn_diverse.documents.lines import peek_past_blanks
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.files.kinds import JSON_LINES_SUFFIXES, StrPath, format_suffix
 from hf_knn_diverse.files.reading import (
     ENCODING,
-    JSON_LINES_SUFFIXES,
-    StrPath,
     check_has_lines,
-    format_suffix,
     input_name,
     is_json_with,
     parse_json,
@@ -79,6 +77,8 @@ def _json_line(translation: Translation) -> str:
     record: dict[str, Any] = {"source": translation.source, "candidates": candidates}
     if translation.unknown_characters:
         record["unknown_characters"] = list(translation.unknown_characters)
+    if translation.error:
+        record["error"] = f"The source {translation.error}"
     line = json.dumps(record, ensure_ascii=False)
     return LINE_BREAK.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
@@ -89,7 +89,9 @@ def _from_json(line: str, name: str, number: int) -> Translation:
         match record:
             case {"candidates": list(candidates)} if isinstance(source := record.get("source", ""), str):
                 unknown = tuple(record.get("unknown_characters", ()))
-                return Translation(source, [_json_candidate(item) for item in candidates], unknown)
+                return Translation(
+                    source, [_json_candidate(item) for item in candidates], unknown, record.get("error")
+                )
         raise TypeError
     except (TypeError, ValueError) as error:
         raise UserError(

@@ -1,49 +1,55 @@
-"""Translating a document's entries, with their line breaks and margins kept."""
+"""Translating a document's entries, and choosing the candidates that are safe to write."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
-from hf_knn_diverse.files.limits import check_segment
-from hf_knn_diverse.results import Translation
-from hf_knn_diverse.text.placeholders import placeholders_match
+from hf_knn_diverse.files.limits import with_length_checked
+from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.text.sentences import has_words
-from hf_knn_diverse.text.words import one_line
+from hf_knn_diverse.text.source_text import facts_of, with_margins_of
 
 Translate = Callable[[list[str]], Iterable[Translation]]
+Accept = Callable[[Candidate], bool]
 
-_LINE = re.compile(r"(\S(?:[^\r\n]*\S)?)")  # without the space around it
-_CONTROL = re.compile("[\0-\b\v-\x1f\ufffe\uffff]")  # XML cannot hold these
+_CONTROL = re.compile("[\0-\b\v\f\x0e-\x1f\ufffe\uffff]")  # XML cannot hold these
 
 
-def draft(texts: Sequence[str], translate: Translate, path: Path) -> list[list[str]]:
-    """The usable translations of each text, best first, and perhaps none. Each line is translated apart."""
-    for number, text in enumerate(texts, 1):
-        check_segment(text, path, number)
-    pieces = [_LINE.split(text) for text in texts]  # space, line, space, ..., space
-    lines = list(dict.fromkeys(line for each in pieces for line in each[1::2] if has_words(line)))
-    translations = translate(lines) if lines else []
-    options = {line: _usable(line, result) for line, result in zip(lines, translations, strict=True)}
-    return [
-        _assemble(text, [options.get(piece, [piece]) for piece in each])
-        for text, each in zip(texts, pieces, strict=True)
+class Drafts(NamedTuple):
+    texts: list[str]  # best first
+    error: str | None  # why there are none
+
+
+class Outcome(NamedTuple):
+    """What became of an untranslated entry."""
+
+    place: str  # where a person finds it, such as "line 12"
+    error: str | None
+
+
+def draft(sources: Sequence[tuple[str, Accept]], translate: Translate) -> list[Drafts]:
+    """For each whole entry, the complete candidates that its format accepts."""
+    distinct = {(text, facts_of(text)): with_length_checked(text) for text, _ in sources}
+    results = dict(zip(distinct, translate(list(distinct.values())) if distinct else [], strict=True))
+    return [_usable(text, results[text, facts_of(text)], accept) for text, accept in sources]
+
+
+def _usable(source: str, translation: Translation, accept: Accept) -> Drafts:
+    allowed, candidates = set(_CONTROL.findall(source)), translation.candidates
+    if not has_words(source) and not translation.error:  # a translator may invent some
+        candidates = [each for each in candidates if each.stored and accept(each)] or [Candidate(source, 0.0)]
+    texts = [
+        _with_margins(source, each)
+        for each in candidates
+        if (each.text.strip() or not source) and not each.truncated and accept(each)
+        if each.stored or allowed.issuperset(_CONTROL.findall(each.text))
     ]
+    error = translation.error or "has no candidate that is complete and keeps its placeholders."
+    return Drafts(list(dict.fromkeys(texts)), None if texts else error)
 
 
-def _usable(line: str, translation: Translation) -> list[str]:
-    texts = (one_line(each.text).strip() for each in translation.candidates if not each.truncated)
-    allowed = set(_CONTROL.findall(line))
-    return [
-        text
-        for text in texts
-        if text and placeholders_match(line, text) and allowed.issuperset(_CONTROL.findall(text))
-    ]
-
-
-def _assemble(source: str, options: list[list[str]]) -> list[str]:
-    """The n-th translation takes each piece's n-th option, or its best if it has too few."""
-    if not all(options):
-        return []
-    ranks = range(max(map(len, options)))
-    texts = ("".join(each[rank if rank < len(each) else 0] for each in options) for rank in ranks)
-    return [text for text in dict.fromkeys(texts) if placeholders_match(source, text)]
+def _with_margins(source: str, candidate: Candidate) -> str:
+    """A stored translation keeps its own, unless a line break at either end differs, as gettext forbids."""
+    own, like_source = candidate.text, with_margins_of(source, candidate.text)
+    agrees = all((own[end] == "\n") == (like_source[end] == "\n") for end in (0, -1) if own)
+    return own if candidate.stored and agrees else like_source

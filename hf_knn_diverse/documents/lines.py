@@ -4,19 +4,17 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.limits import check_segment
+from hf_knn_diverse.files.kinds import JSON_LINES_SUFFIXES, StrPath, format_suffix
+from hf_knn_diverse.files.limits import with_length_checked
 from hf_knn_diverse.files.reading import (
     ENCODING,
-    JSON_LINES_SUFFIXES,
-    StrPath,
     check_has_lines,
-    format_suffix,
-    input_name,
+    fault_of,
     is_json_with,
-    parse_json,
-    read_lines,
+    json_or_fault,
+    read_raw_lines,
 )
+from hf_knn_diverse.text.source_text import Facts, SourceText
 
 
 def read_segments(path: StrPath | None, encoding: str = ENCODING) -> Iterator[str]:
@@ -25,20 +23,23 @@ def read_segments(path: StrPath | None, encoding: str = ENCODING) -> Iterator[st
 
 
 def read_line_records(path: StrPath | None, encoding: str = ENCODING) -> Iterator[dict[str, Any]]:
-    """An object with a "source" text for each line.
+    """An object with a "source" text for each line. That of a bad line is a `SourceText` with an error.
 
     The input is JSON Lines if its name says so, or if it starts with such an object.
     """
     check_has_lines(path)
-    name = input_name(path)
-    first, lines = peek_past_blanks(read_lines(path, encoding))
+    first, lines = peek_past_blanks(read_raw_lines(path, encoding))
     is_json = format_suffix(path) in JSON_LINES_SUFFIXES or is_json_with("source", first)
-    for number, line in enumerate(lines, 1):
-        record = parse_json(line, name, number) if is_json and line.strip() else {"source": line}
-        if not isinstance(record, dict) or not isinstance(record.get("source"), str):
-            raise UserError(f'{name}: line {number:,} has no "source" text. Write it as {{"source": "..."}}.')
-        check_segment(record["source"], name, number)
-        yield record
+    for line in lines:
+        record, fault = {"source": line}, fault_of(line, encoding)
+        if is_json and line.strip() and not fault:
+            record, fault = json_or_fault(line)
+        if not fault and not (isinstance(record, dict) and isinstance(record.get("source"), str)):
+            fault = 'has no "source" text. Write it as {"source": "..."}.'
+        if fault:
+            yield {"source": SourceText(line.encode(errors="replace").decode(), Facts(error=fault))}
+        else:
+            yield record | {"source": with_length_checked(record["source"])}
 
 
 def peek_past_blanks(lines: Iterator[str]) -> tuple[str, Iterable[str]]:

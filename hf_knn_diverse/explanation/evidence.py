@@ -14,9 +14,10 @@ from hf_knn_diverse.protocols import Queries
 from hf_knn_diverse.results import Translation
 from hf_knn_diverse.retrieval.retriever import KNNRetrieved, KNNRetriever
 from hf_knn_diverse.settings import Retrieval, Settings
-from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text import Pair, Span
 from hf_knn_diverse.text.alignment import aligned_sentences
-from hf_knn_diverse.text.sentences import Span
+from hf_knn_diverse.text.source_text import margins_of, normalized
+from hf_knn_diverse.tokenization.characters import LOST
 from hf_knn_diverse.tokenization.task import Task
 
 _PAIRS_PER_TOKEN = 3
@@ -30,7 +31,7 @@ def tokens_with_evidence(
     unperturbed = Retrieval(
         settings.k, settings.weight, settings.temperature, None, settings.uniquify, settings.keep_meaning
     )
-    source, texts = translation.source.strip(), translation.texts
+    source, texts = normalized(translation.source).strip(), translation.texts
     aligned = [_sentences(source, text, store.task, settings) for text in texts]
     parts = [
         (source[slice(*one)], text[slice(*other)])
@@ -50,8 +51,9 @@ def tokens_with_evidence(
 
 def _sentences(source: str, text: str, task: Task, settings: Settings) -> list[tuple[Span, Span]]:
     """The spans that were translated apart, or else both texts whole."""
-    spans = settings.split_sentences and aligned_sentences(source, text, task.source_lang, task.target_lang)
-    return spans or [((0, len(source)), (0, len(text)))]
+    start, core = len(margins_of(text)[0]), text.strip()
+    spans = settings.split_sentences and aligned_sentences(source, core, task.source_lang, task.target_lang)
+    return [(one, (start + a, start + b)) for one, (a, b) in spans or [((0, len(source)), (0, len(core)))]]
 
 
 def _of_pairs(
@@ -102,5 +104,6 @@ def _pieces(extractor: KeyExtractor, source: str, text: str, ids: list[int]) -> 
     stand_ins, ends = extractor.codec.stand_ins(source, text), [0]
     for count in range(1, len(ids)):
         so_far = stand_ins.restore(extractor.codec.decode_translation(ids[:count]))
-        ends.append(max(ends[-1], len(so_far)) if text.startswith(so_far) else ends[-1])
+        agrees = all(a in (b, LOST) for a, b in zip(so_far, text.ljust(len(so_far), "\0"), strict=False))
+        ends.append(max(ends[-1], len(so_far)) if agrees else ends[-1])
     return [text[start:end] for start, end in zip(ends, [*ends[1:], len(text)], strict=True)]

@@ -26,6 +26,6 @@ def explain(
         )
         stored = store.targets_of(each.source)
         for candidate in segment["candidates"]:
-            candidate["stored"] = candidate["text"] in stored
+            candidate["stored"] = candidate["text"].strip() in stored
         segments.append(segment | {"without_store": alone.texts[0]})
     return Explanation(segments, task.source_lang, task.target_lang)

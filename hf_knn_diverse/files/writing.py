@@ -1,5 +1,6 @@
 """Writing files that appear whole or not at all, and standard output."""
 
+import glob
 import gzip
 import io
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.files.reading import StrPath
+from hf_knn_diverse.files.kinds import StrPath
 
 _STDOUT = ("-", "/dev/stdout")
 
@@ -35,7 +36,7 @@ def open_output_bytes(path: StrPath | None, overwrite: bool = False) -> Iterator
         sys.stdout.flush()
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif _is_stream(Path(path)):
+    elif is_stream(Path(path)):
         with Path(path).open("wb") as file:
             yield file
     else:
@@ -47,7 +48,9 @@ def open_output_bytes(path: StrPath | None, overwrite: bool = False) -> Iterator
 def _replace_when_complete(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     destination = path.resolve()
     destination.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = destination.with_name(f".{uuid.uuid4().hex}.partial")
+    unfinished = destination.with_name(f".{destination.name[:100]}.{uuid.uuid4().hex}.partial")
+    for left in destination.parent.glob(f".{glob.escape(destination.name[:100])}.{'?' * 32}.partial"):
+        left.unlink(missing_ok=True)  # by a run that was killed
     try:
         with unfinished.open("xb") as file:
             if destination.exists():
@@ -63,13 +66,13 @@ def _replace_when_complete(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
         unfinished.unlink(missing_ok=True)
 
 
-def _is_stream(path: Path) -> bool:
-    """Such as /dev/null, which is never to be replaced."""
-    return path.is_char_device() or path.is_fifo()
+def is_stream(path: Path) -> bool:
+    """Whether it is stdout, or one such as /dev/null, which is never to be replaced."""
+    return str(path) in _STDOUT or path.is_char_device() or path.is_fifo()
 
 
 def check_output(path: StrPath | None, overwrite: bool) -> None:
-    if path is None or str(path) in _STDOUT or _is_stream(Path(path)):
+    if path is None or is_stream(Path(path)):
         return
     if Path(path).is_dir():
         raise UserError(f"{path} is a folder. Give the output a file name.")

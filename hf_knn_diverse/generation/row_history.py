@@ -1,10 +1,12 @@
 """Following each row's history through stock `generate`, which reorders rows without telling processors."""
 
+import threading
+
 import torch
 from torch import Tensor
 
 
-class RowHistory:
+class RowHistory(threading.local):
     """Keeps the last step's retrieval states, and finds the one that a row continues."""
 
     def __init__(self) -> None:

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Sized
 
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text.source_text import normalized
 
 Texts = Iterable[str | Iterable[str]]  # for each sentence, one text or several
 Lists = list[list[str]]
 
 
 def as_lists(texts: Texts) -> Lists:
-    """One list for each sentence. A sentence with no text counts as one empty text."""
+    """One list for each sentence, in NFC. A sentence with no text counts as one empty text."""
     if isinstance(texts, str):
         raise UserError("Metrics take a list with one entry for each sentence, not a single string.")
-    lists = [[item] if isinstance(item, str) else list(item) or [""] for item in texts]
+    lists = [list(map(normalized, [item] if isinstance(item, str) else item)) or [""] for item in texts]
     if not lists:
         raise UserError("There is nothing to evaluate. Give at least one sentence.")
     return lists

@@ -1,5 +1,6 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
+import contextlib
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -47,9 +48,15 @@ class ForcedBatch:
 
 class KeyExtractor:
     def __init__(
-        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, task: Task, key_layer: str = "ffn"
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        task: Task,
+        key_layer: str | None = "ffn",
     ) -> None:
-        key_module(model, key_layer)  # refuses an unsupported model before any work
+        """Without a `key_layer`, it only scores."""
+        if key_layer:
+            key_module(model, key_layer)  # refuses an unsupported model before any work
         self.model = inference_copy(model)
         self.codec = Codec(model, tokenizer, task)
         self.key_layer = key_layer
@@ -76,7 +83,9 @@ class KeyExtractor:
 
     def teacher_force(self, pairs: Sequence[Pair]) -> Iterator[ForcedBatch]:
         """Batches of similar length, without the pairs that are too long for the model."""
-        _, sources, targets = self._encode(pairs)
+        hidden = [tuple(map(self.codec.stand_ins(*pair).hide, pair)) for pair in pairs]
+        sources = self.codec.encode_sources([source for source, _ in hidden])
+        targets = self.codec.encode_targets([target for _, target in hidden])
         sizes = {}
         for pair, (source, target) in enumerate(zip(sources, targets, strict=True)):
             if max(len(source), len(self._lead(source)) + len(target)) <= position_limit(self.model):
@@ -87,21 +96,18 @@ class KeyExtractor:
         ):
             yield self._run(batch, [sources[i] for i in batch], [targets[i] for i in batch])
 
-    def unknown_characters(self, pairs: Sequence[Pair]) -> Counter[str]:
-        """The characters that the model cannot read or write, and the number of pairs that hold each."""
-        return Counter(
-            character
-            for texts, source, target in zip(*self._encode(pairs), strict=True)
-            for character in self.codec.unknown_characters("".join(texts), source + target)
-        )
+    def log_likelihoods(self, pairs: Sequence[Pair]) -> list[float]:
+        """The model's log-probability of each whole target; -inf for a pair that is too long."""
+        totals = [-math.inf] * len(pairs)
+        for batch in self.teacher_force(pairs):
+            for pair, log_probs in zip(batch.pairs, batch.at_values.split(batch.lengths), strict=True):
+                totals[pair] = float(log_probs.sum())
+        return totals
 
-    def _encode(
-        self, pairs: Sequence[Pair]
-    ) -> tuple[list[tuple[str, ...]], list[list[int]], list[list[int]]]:
-        """The pairs with their stand-ins, and the tokens of each side."""
-        hidden = [tuple(map(self.codec.stand_ins(*pair).hide, pair)) for pair in pairs]
-        sources = self.codec.encode_sources([source for source, _ in hidden])
-        return hidden, sources, self.codec.encode_targets([target for _, target in hidden])
+    def unknown_characters(self, sources: Sequence[str]) -> Counter[str]:
+        """The characters that the model cannot read, and the number of sources that hold each."""
+        hidden = (self.codec.stand_ins(source).hide(source) for source in sources)
+        return Counter(character for text in hidden for character in self.codec.unknown_characters(text))
 
     def _lead(self, source: list[int]) -> list[int]:
         """What the decoder reads before the target."""
@@ -123,8 +129,12 @@ class KeyExtractor:
                 "decoder_input_ids": ids[:, :-1],
             }
 
-        found: list[Tensor] = []
-        with watch_keys(self.model, self.key_layer, lambda keys: found.append(keys[predicts_target])):
+        found = [torch.empty(0)]
+        with contextlib.ExitStack() as hooks:
+            if self.key_layer:
+                hooks.enter_context(
+                    watch_keys(self.model, self.key_layer, lambda keys: found.append(keys[predicts_target]))
+                )
             logits = self.model(**inputs, use_cache=False).logits[predicts_target].float()
         values, log_probs = ids[:, 1:][predicts_target], torch.log_softmax(logits, 1, out=logits)
         return ForcedBatch(pairs, list(map(len, targets)), found[-1], values, log_probs)

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.kernels.forking import survive_forks
 from hf_knn_diverse.kernels.linear import LINEAR_LAYERS, PackedLinear, can_pack
 from hf_knn_diverse.settings import Precision
 
@@ -26,6 +27,7 @@ def inference_copy(
     """A model in eval mode with its own modules and hooks. It shares the weights unless it must cast them."""
     if precision not in (None, *Precision):
         raise UserError(f"precision must be one of {', '.join(Precision)}, not {precision!r}.")
+    survive_forks()
     precision = precision or (Precision.FLOAT32 if model.dtype == torch.float32 else None)
     if _is_patched(model):
         return _cast(copy_of(model), precision)
@@ -74,7 +76,7 @@ def _copy(module: nn.Module, linear: Callable[..., nn.Module] | None) -> nn.Modu
         },
         training=False,
     )
-    for key, hook in module._forward_pre_hooks.items():
+    for key, hook in list(copied._forward_pre_hooks.items()):
         if isinstance(hook, ReadOnlyHook):
             del copied._forward_pre_hooks[key]
     return copied

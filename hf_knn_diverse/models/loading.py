@@ -1,9 +1,12 @@
 """Loading a model by name, and telling one model from another."""
 
 import hashlib
+from pathlib import Path
+from pickle import UnpicklingError
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from torch import nn
 from transformers import (
     AutoConfig,
@@ -25,6 +28,11 @@ def load_model(
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load from a folder or the Hub, onto a GPU if there is one. No code from the model is run."""
     device = choose_device(device)
+    if (Path(name).is_absolute() or name.startswith(".") or name.count("/") > 1) and not Path(name).exists():
+        raise UserError(
+            f"Cannot load the model {name!r}: there is no such folder. If it has moved, give its place with "
+            "--model (model= in Python)."
+        )
     try:
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if any(kind.endswith("ForMaskedLM") for kind in config.architectures or ()):
@@ -33,7 +41,11 @@ def load_model(
         dtype = torch.float32 if device.type == "cpu" else "auto"
         model = auto.from_pretrained(name, config=config, dtype=dtype, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError, ImportError) as error:
+    except (SafetensorError, EOFError, UnpicklingError) as error:
+        raise UserError(
+            f"The weights of {name!r} are damaged or cut short. Copy or download them again."
+        ) from error
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise UserError(
             f"Cannot load the model {name!r}: {cause}. Give the folder or Hub id of a translation model."

@@ -2,8 +2,9 @@
 
 import math
 
+from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.placeholders import placeholders_match
-from hf_knn_diverse.text.sentences import Span, sentence_spans
+from hf_knn_diverse.text.sentences import part_spans
 
 _BEADS = {(1, 1): 0.0, (1, 2): 2.5, (2, 1): 2.5}  # sentences on each side, and the cost of that shape
 _VARIANCE = 6.8  # of a translation's length, per character of its source
@@ -16,10 +17,12 @@ def aligned_sentences(
     source: str, target: str, source_lang: str, target_lang: str
 ) -> list[tuple[Span, Span]]:
     """Spans that translate each other and cover the pair. None for one sentence, or if in doubt."""
-    sources = sentence_spans(source, source_lang)
+    sources = part_spans(source, source_lang)
     if not 1 < len(sources) <= _MOST_SENTENCES:
         return []
-    targets = sentence_spans(target, target_lang)
+    if not target:
+        return []
+    targets = part_spans(target, target_lang)
     scale = len(source) / len(target)
     drift = abs(len(sources) - len(targets)) + _MOST_DRIFT
     best: dict[tuple[int, int], tuple[float, list[tuple[Span, Span]]]] = {(0, 0): (0.0, [])}

@@ -3,7 +3,7 @@
 import math
 import re
 
-_WIDE_LETTER = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # kana, Chinese characters and hangul
+WIDE_LETTER = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # kana, Chinese characters and hangul
 _LETTERS_PER_WIDE = 2.5
 # Rough lengths of the same text, against English.
 _LENGTHS = {"en": 1.0, "de": 1.15, "fr": 1.15} | dict.fromkeys(
@@ -16,7 +16,7 @@ _SLACK = 4  # letters for each square root of a letter, since the ratio of short
 
 def length_of(text: str) -> float:
     """In Latin letters, so that a text and its translation are about as long in any script."""
-    return len(text) + (0 if text.isascii() else (_LETTERS_PER_WIDE - 1) * len(_WIDE_LETTER.findall(text)))
+    return len(text) + (0 if text.isascii() else (_LETTERS_PER_WIDE - 1) * len(WIDE_LETTER.findall(text)))
 
 
 def least_length(source: str, source_lang: str, target_lang: str) -> float:

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 _PRINTF = r"""
     %%
-  | (?! (?<=\d) %-?[A-Za-z][^\W\d_] )           # not the German "50%ig" or "50%-Anteil"
+  | (?! (?<=\d) %' )                            # nor the quotation "'5%'s"
+    (?! (?<=\d) %-?[A-Za-z][^\W\d_] )           # not the German "50%ig" or "50%-Anteil"
     % (?: \d+\$ | \(\w+\) )?                    # argument number or name
-      [-+\#0]*+                                 # flags, but no space: "50% of" is prose
+      [-+\#0']*+                                # flags, but no space: "50% of" is prose
       (?: \d+ | \*(?:\d+\$)? )?                 # width
       (?: \. (?: \d+ | \*(?:\d+\$)? ) )?        # precision
       (?: <PRI\w+> | (?:hh?|ll?|[Ljzt])?[diouxXeEfFgGaAcs] | [A-Za-z@] )
@@ -20,12 +21,17 @@ _BRACES = r"""
     \{\{ [ ]?[\w.]+[ ]? \}\}                                        # {{name}}
   | [$%]? \{ [\w.\[\]]* (?: ![rsa] )? (?: :[^{}\s]* | ,[ ]?(?:number|date|time)[^{}]* )? \}
 """
+_VARIABLE = r"""
+    (?<![\w$]) \$ (?: [A-Za-z_][A-Za-z0-9_]*                        # a shell's $file
+  | [1-9] (?! \d | [.,]\d | [A-Za-z] | [ ]?(?i:[mb]illi|trilli|Mio|Mrd) ) )  # $1, but not a sum
+"""
+_PHRASE_TAG = r"\{ [\w^]{1,4} > | < [\w^]{1,4} \}"  # {1>bold<1}
 _TAG = r"""
     </? (?: [A-Za-z][A-Za-z0-9_:.-]* | [0-9]+ )
     (?: \s+ [\w:.-]+ = (?: "[^"<]*" | '[^'<]*' | [^\s"'<>]+ ) )* \s* /?>
 """
 
-PLACEHOLDER = re.compile("|".join([_PRINTF, _QT, _BRACES, _TAG]), re.VERBOSE)
+PLACEHOLDER = re.compile("|".join([_PRINTF, _QT, _BRACES, _VARIABLE, _PHRASE_TAG, _TAG]), re.VERBOSE)
 _PRINTF_PLACEHOLDER = re.compile(_PRINTF, re.VERBOSE)
 _AFTER_DIGIT = re.compile(r"(?<=\d)(?=%-?[A-Za-z][^\W\d_])")
 _ARGUMENT_NUMBER = re.compile(r"(\d+)\$")

@@ -10,11 +10,11 @@ from bisect import bisect_left
 
 import sentencex
 
+from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.languages import primary_language
 from hf_knn_diverse.text.lengths import length_of
+from hf_knn_diverse.text.lines import line_spans
 from hf_knn_diverse.text.placeholders import PLACEHOLDER
-
-Span = tuple[int, int]
 
 _QUOTES = "\"'“”„‟‘’‚«»‹›()[]*"
 _UNBREAKABLE = re.compile(PLACEHOLDER.pattern + r"| ``[^`\n]+`` | `[^`\n]+` | &\#?\w+;", re.VERBOSE)
@@ -59,6 +59,15 @@ def sentence_spans(text: str, lang: str) -> list[Span]:
     for core, next_start in zip(cores, [*(start for start, _ in cores[1:]), len(text)], strict=True):
         spans.append(_widened(text, core, spans[-1][1] if spans else 0, next_start))
     return spans
+
+
+def part_spans(text: str, lang: str) -> list[Span]:
+    """The sentences of each line that stands alone: the parts that the translator searches for."""
+    return [
+        (line + start, line + end)
+        for line, line_end in line_spans(text)
+        for start, end in sentence_spans(text[line:line_end].replace("\n", " "), lang)
+    ]
 
 
 def clause_spans(sentence: str, most_length: float) -> list[Span]:

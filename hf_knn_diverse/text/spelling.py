@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from hf_knn_diverse.text.lengths import length_of
+from hf_knn_diverse.text.lines import line_spans, unwrapped
 
 _FULL_STOP = re.compile(r"(?<![.。])[.。]$")
 _INNER_HYPHEN = re.compile(r"(?<=[^\W\d_]{2})-(?=[^\W\d_]{2})")
@@ -21,7 +22,11 @@ def translation_by_spelling(source: str, stored_source: str, stored_target: str)
     """The stored target, with the source's full stop, if the two sources cannot differ in meaning."""
     if search_key(source) != search_key(stored_source) or length_of(source) <= _LONGEST_ABBREVIATION:
         return None
-    if source[0] != stored_source[0] or source.count("\n") != stored_source.count("\n"):
+    if "\n" not in source and len(line_spans(stored_source)) == 1:  # the stored one may be wrapped by hand
+        stored_source, stored_target = unwrapped(stored_source), unwrapped(stored_target)
+    if source[0] != stored_source[0] or any(
+        source.count(each) != stored_source.count(each) for each in "\n\t"
+    ):
         return None
     pairs = zip(_words(source), _words(stored_source), strict=True)
     if not all(_is_plain(one) and _is_plain(other) for one, other in pairs if one != other):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Container
 
+LOST = "\ufffd"  # in a translation, where the model wrote its unknown token
 _PLAIN_BY_NAME = {
     "^SINGLE .*QUOTATION MARK|^(LEFT|RIGHT) SINGLE QUOTATION|APOSTROPHE|^PRIME|^ACUTE ACCENT": "'",
     "^(?!HEAVY).*QUOTATION MARK|CORNER BRACKET|DOUBLE PRIME": '"',
@@ -40,6 +41,11 @@ def respelled(word: str, lacking: Container[str]) -> str:
     """`Łódź` as `Lodz`."""
     letters = unicodedata.normalize("NFC", word)
     return "".join(_base_letter(each) or each if each in lacking else each for each in letters)
+
+
+def transliterated(character: str) -> str:
+    """As people type it without its key: `Oe` for Ö, `oe` for œ, `A` for À, and `'` for a quote."""
+    return plain_equivalent(character) or respelled(character, character) + "e" * (character in "ÄÖÜäöü")
 
 
 def spans_with(lacking: Container[str], text: str) -> list[str]:

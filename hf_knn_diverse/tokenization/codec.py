@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import threading
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.tokenization.characters import LOST
 from hf_knn_diverse.tokenization.stand_ins import StandIns
 from hf_knn_diverse.tokenization.task import Task, closest_code
 
@@ -21,24 +23,29 @@ class Codec:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, task: Task) -> None:
         self.task = task
         self.tokenizer = with_languages(tokenizer, task)
+        self._lock = threading.RLock()  # a tokenizer may switch to another mode for targets
         self.is_encoder_decoder: bool = model.config.is_encoder_decoder
         self.eos_id: int = tokenizer.eos_token_id if tokenizer.eos_token else tokenizer.sep_token_id  # FSMT
         self.pad_id: int = self.eos_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
         # FSMT's tokenizer looks up even a target in the source's vocabulary.
         by_id = tokenizer.decoder if hasattr(tokenizer, "tgt_vocab_file") else {}
         self._target_vocabulary = {piece: token for token, piece in by_id.items()}
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self._substitutes = [token for token in map(self.token_id, "qx") if token is not None]
         self.start_ids = self._start_ids(model)  # what the decoder holds before the first word
         self.end_ids = self._end_ids(model)
         self.banned_ids = self._banned_ids(model)
         self.survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
         self._is_lacking = functools.lru_cache(maxsize=65_536)(self._holds_unknown)
+        self.cannot_write = functools.lru_cache(maxsize=65_536)(self._writes_unknown)
 
     def stand_ins(self, source: str, *targets: str) -> StandIns:
         return StandIns([source, *targets], self.survives, self._is_lacking)
 
     def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
         prompts = [self.task.prompt(source) for source in sources]
-        return self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
+        with self._lock:
+            return self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
 
     def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
         """The tokens that follow `start_ids`, EOS included."""
@@ -52,19 +59,37 @@ class Codec:
             return [[vocabulary.get(piece, unknown) for piece in self.tokenizer.tokenize(t)] for t in texts]
         if not texts:
             return []
-        return self.tokenizer(text_target=list(texts), add_special_tokens=False, verbose=False)["input_ids"]
+        with self._lock:
+            return self.tokenizer(text_target=list(texts), add_special_tokens=False, verbose=False)[
+                "input_ids"
+            ]
+
+    def token_id(self, piece: str) -> int | None:
+        """The target token that is spelled exactly so, if there is one."""
+        with self._lock:
+            vocabulary = self._target_vocabulary
+            token = vocabulary.get(piece) if vocabulary else self.tokenizer.convert_tokens_to_ids(piece)
+        return None if token == self.unknown_id else token
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        """The text, with `LOST` for each unknown token."""
+        if self.unknown_id not in ids or not self._may_write_unknown:
+            with self._lock:
+                return self.tokenizer.decode(
+                    ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
+                )
+        # Tokenizers differ in the space that they put around it, so two letters take its place in turn.
+        one, other = (
+            self.decode([new if id == self.unknown_id else id for id in ids]) for new in self._substitutes
+        )
+        return "".join(a if a == b else LOST for a, b in zip(one, other, strict=False))
 
     def decode_translation(self, ids: Sequence[int]) -> str:
         text = self.decode(ids).strip()
         return text if self.is_encoder_decoder else text.partition("\n")[0].rstrip()
 
-    def unknown_characters(self, text: str, ids: Sequence[int]) -> list[str]:
-        """The characters of `text` that became the unknown token in `ids`."""
-        if self.tokenizer.unk_token_id not in ids:
-            return []
+    def unknown_characters(self, text: str) -> list[str]:
+        """The characters of a source that become the unknown token."""
         return list(filter(self._is_lacking, dict.fromkeys(text)))
 
     def pad(self, sequences: Sequence[Sequence[int]], left: bool = False) -> tuple[Tensor, Tensor]:
@@ -80,10 +105,17 @@ class Codec:
         return self.decode(self.target_pieces([text])[0]).strip() == text
 
     def _holds_unknown(self, text: str) -> bool:
-        unknown = self.tokenizer.unk_token_id
-        return unknown != self.eos_id and unknown in self.tokenizer.encode(
-            text, add_special_tokens=False, verbose=False
-        )
+        with self._lock:
+            ids = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+        return self.unknown_id != self.eos_id and self.unknown_id in ids
+
+    def _writes_unknown(self, text: str) -> bool:
+        return self.unknown_id != self.eos_id and self.unknown_id in self.target_pieces([text])[0]
+
+    @functools.cached_property
+    def _may_write_unknown(self) -> bool:
+        """A tokenizer that spells in bytes has no use for the token, though it may have one."""
+        return len(self._substitutes) == 2 and self._writes_unknown("\U00010330")  # a Gothic letter
 
     def _start_ids(self, model: PreTrainedModel) -> list[int]:
         if not self.is_encoder_decoder:
@@ -108,7 +140,7 @@ class Codec:
         config = model.generation_config
         single_bad_words = [ids[0] for ids in config.bad_words_ids or () if len(ids) == 1]
         ids = {
-            *self.tokenizer.all_special_ids,
+            *(set(self.tokenizer.all_special_ids) - {self.unknown_id if self._may_write_unknown else None}),
             *self.start_ids,
             *single_bad_words,
             *(config.suppress_tokens or ()),
@@ -119,9 +151,9 @@ class Codec:
 
 
 def with_languages(tokenizer: PreTrainedTokenizerBase, task: Task) -> PreTrainedTokenizerBase:
-    """A copy of an mBART, M2M100 or NLLB tokenizer set to the task's languages. Any other, as it is."""
+    """A private copy of a tokenizer that has a mode for targets, set to the task's languages."""
     if not hasattr(tokenizer, "set_tgt_lang_special_tokens"):
-        return tokenizer
+        return copy.deepcopy(tokenizer) if hasattr(tokenizer, "spm_target") else tokenizer  # Marian's has
     codes = getattr(tokenizer, "lang_code_to_id", None) or [
         token for token in tokenizer.get_added_vocab() if token.replace("_", "", 1).isalpha()
     ]

@@ -42,6 +42,6 @@ def prepare(
         limit = max(min(wanted, room), 0) if len(ids) <= positions else 0
         required = each.required(source.strip())
         writable = required if all(map(codec.survives, required)) else None
-        unknown = codec.unknown_characters(text, ids)
+        unknown = codec.unknown_characters(text) if codec.unknown_id in ids else []
         sentences.append(Sentence(text, ids, length, limit, writable, each, unknown))
     return sentences

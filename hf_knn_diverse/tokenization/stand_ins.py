@@ -8,11 +8,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
+from hf_knn_diverse.text.lengths import WIDE_LETTER
 from hf_knn_diverse.text.placeholders import PLACEHOLDER
 from hf_knn_diverse.tokenization.characters import plain_equivalent, respelled, spans_with
 
 NUMBERED = re.compile(r"\[\d+\]")
 _PROTECTED = re.compile(PLACEHOLDER.pattern + r"| \r?\n", PLACEHOLDER.flags)
+_REWRITTEN = re.compile(r"E|(?<!w)w*+R[wR]*")
 _SHORT_WORD = re.compile(r"[A-Za-z]{3}")
 _LONGEST_NAME = 12
 _SHORTEST_RESPELLING = 3
@@ -34,9 +36,14 @@ class StandIns:
         self._pattern = _PROTECTED
         for found in dict.fromkeys(found for text in texts for found in _PROTECTED.findall(text)):
             if "\n" in found or not survives(found):
-                name = "br" if "\n" in found else re.sub(r"[^/A-Za-z0-9]", "", found)[:_LONGEST_NAME]
+                name = (
+                    "br"
+                    if "\n" in found
+                    else re.sub(r"[^/A-Za-z0-9]", "", re.sub(r"^<(?=.*}$)", "/", found))[:_LONGEST_NAME]
+                )
                 suffixes = itertools.chain([""], itertools.count(2))
                 self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in suffixes))
+        self._rewritten = {} if texts[0].isascii() else _rewritten(texts[0], survives)
         if any(map(is_lacking, set(texts[0]))):
             self._add_spans(_PROTECTED.sub("\n", texts[0]), is_lacking)
         if self._stand_in_for:  # the source's own [1] is then required too, since any other is refused
@@ -50,6 +57,12 @@ class StandIns:
         return text.translate(self._plain) if self._plain else text
 
     def restore(self, text: str) -> str:
+        if "[br" in text and "[br" not in self._texts[0]:  # from a stored pair of several lines
+            text = re.sub(
+                r"\s*\[br\d*\]\s*", lambda found: found[0] if "\n" in self._texts[0] else " ", text
+            ).strip()
+        if self._rewritten:
+            text = re.sub(_any_of(self._rewritten), lambda match: self._rewritten[match[0]], text)
         if not self._stand_in_for:
             return text
         original = {stand_in: span for span, stand_in in self._stand_in_for.items()}
@@ -95,6 +108,21 @@ class StandIns:
         stand_in = next(choice for choice in choices if choice not in taken)
         if self._survives(stand_in):
             self._stand_in_for[span] = stand_in
+
+
+def _rewritten(source: str, survives: Callable[[str], bool]) -> dict[str, str]:
+    """The parts of a source that a tokenizer respells by NFKC, as `…` and `m²`, by their new spelling."""
+    spans = [source[slice(*found.span())] for found in _REWRITTEN.finditer("".join(map(_kind, source)))]
+    spellings = {unicodedata.normalize("NFKC", span): span for span in spans if not survives(span)}
+    return {plain: span for plain, span in spellings.items() if plain.strip() and plain not in source}
+
+
+def _kind(character: str) -> str:
+    """E is an ellipsis; R, another character that NFKC respells; w, a part of a word; and p, the rest."""
+    form = unicodedata.decomposition(character)
+    if form.startswith("<") and not form.startswith(("<wide>", "<narrow>")):  # those belong to their script
+        return "E" if character == "…" else "R"
+    return "w" if character.isalnum() and not WIDE_LETTER.match(character) else "p"
 
 
 def _any_of(texts: Iterable[str]) -> str:

@@ -6,6 +6,8 @@ import numpy as np
 
 from hf_knn_diverse.tokenization.codec import Codec
 
+_LONGEST_TOKEN = 16  # characters
+
 
 class TokenTexts:
     """Decodes a token when it is first asked for, since a search meets little of a large vocabulary."""
@@ -17,6 +19,7 @@ class TokenTexts:
         self._anchor = codec.target_pieces(["azqxj"])[0][:1]
         self._anchor_text = codec.decode(self._anchor)
         self._texts: dict[int, str] = {}
+        self._spellings: dict[str, tuple[int, ...]] = {"": ()}
         self._opens = np.empty(0, np.int8)  # per token: 1, 0, or -1 until it is decoded
         self._lock = threading.Lock()  # batches run side by side
 
@@ -33,10 +36,17 @@ class TokenTexts:
                 self._opens[token] = not self._openers.isdisjoint(self.text(token))
             return self._opens[tokens] > 0
 
-    def spelling(self, text: str) -> int:
-        """A token that writes the start of `text`, with no space before it."""
-        single = self._codec.tokenizer.convert_tokens_to_ids(text[0])
-        if single is not None and self.text(single) == text[0]:
-            return single
-        with self._lock:  # a multilingual tokenizer switches its mode
-            return next((token for token in self._codec.target_pieces([text])[0] if self.text(token)), 0)
+    def spelling(self, text: str) -> tuple[int, ...]:
+        """The fewest tokens that write `text`, with no space before it."""
+        for rest in (text[start:] for start in reversed(range(len(text))) if text not in self._spellings):
+            firsts = {
+                end: self._codec.token_id(rest[:end]) for end in range(min(len(rest), _LONGEST_TOKEN), 0, -1)
+            }
+            ways = [
+                (token, *self._spellings[rest[end:]])
+                for end, token in firsts.items()
+                if token is not None and self.text(token) == rest[:end]
+            ]
+            tokenized = () if ways else tuple(filter(self.text, self._codec.target_pieces([rest])[0]))
+            self._spellings[rest] = min(ways, key=len, default=tokenized)
+        return self._spellings[text]

@@ -1,5 +1,6 @@
 """Searching sentences in batches, with a user's settings."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -33,6 +34,7 @@ class BatchSearch:
         self.model, self.codec, self._store = model, codec, store
         self._engines = Engines(model, store.key_layer if store else None, codec.banned_ids)
         self._constraints = Constraints(codec)
+        self._turns = threading.Semaphore(WORKERS)  # more callers at once would each keep a batch's memory
 
     def prepare(self, sources: Sequence[str], settings: Settings) -> list[Sentence]:
         return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens)
@@ -71,6 +73,7 @@ class BatchSearch:
         sources = [sentence.ids for sentence in sentences]
         retriever = KNNRetriever(self._store, settings) if self._store and settings.weight != 0 else None
         with (
+            self._turns,
             torch.autocast("cpu", enabled=False),  # the inference copy has its own precision
             self._engines.start(self._prompts(sources), settings.beam_count, settings.share_states) as engine,
         ):

@@ -25,7 +25,7 @@ class Choice:
         settings: Settings,
     ) -> None:
         self._candidates, self._check, self._settings = candidates, check, settings
-        self.listed = [next(candidates) if stored is None else Candidate(stored, 0.0)]
+        self.listed = [next(candidates) if stored is None else Candidate(stored, 0.0, stored=True)]
         self.doubts = check.flags(self.listed[0].text) if check and stored is None else ()
 
     @property
@@ -59,7 +59,8 @@ class Choice:
         """Candidates with their flags, as many as it takes to find `count` that have none."""
         seen: list[Candidate] = []
         while count and (candidate := next(candidates, None)):
-            flags = self._check.flags(candidate.text, witness) if self._check else ()
+            found = self._check.flags(candidate.text, witness) if self._check else ()
+            flags = (*found, *(each for each in candidate.flags if each == Flag.CHARACTER))
             seen.append(candidate if flags == candidate.flags else replace(candidate, flags=flags))
             count -= not flags
         return seen

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from hf_knn_diverse.checks.flags import SourceCheck
+from hf_knn_diverse.checks.flags import Flag, SourceCheck
 from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.models.architectures import position_limit
 from hf_knn_diverse.results import Candidate, Translation
@@ -14,17 +14,19 @@ from hf_knn_diverse.search.beams import Hypothesis
 from hf_knn_diverse.settings import MOST_CANDIDATES, Search, Settings
 from hf_knn_diverse.text.languages import primary_language
 from hf_knn_diverse.text.placeholders import placeholders_match
+from hf_knn_diverse.text.source_text import normalized
 from hf_knn_diverse.tokenization.sentence import Sentence
 from hf_knn_diverse.translation.batches import BatchSearch
-from hf_knn_diverse.translation.choice import Choice, rank
+from hf_knn_diverse.translation.choice import Choice
+from hf_knn_diverse.translation.lost_characters import LostCharacters
 
 _MATCHES_TO_COMPARE = 3
 _FEW = 6  # candidates, for a list that lacks at most half as many
 
 
 class SentenceLists:
-    def __init__(self, searcher: BatchSearch, store: Datastore | None) -> None:
-        self._searcher, self._store = searcher, store
+    def __init__(self, searcher: BatchSearch, store: Datastore | None, lost: LostCharacters) -> None:
+        self._searcher, self._store, self._lost = searcher, store, lost
         task = searcher.codec.task
         self.languages = primary_language(task.source_lang), primary_language(task.target_lang)
 
@@ -110,15 +112,20 @@ class SentenceLists:
     ) -> Iterator[Candidate]:
         """At least one, the likeliest first. They are made lazily, since most spares are never needed."""
 
-        def candidate(hypothesis: Hypothesis) -> Candidate:
-            text = sentence.stand_ins.restore(self._searcher.codec.decode_translation(hypothesis.tokens))
-            return Candidate(text, hypothesis.mean_log_prob(sentence.source_length), hypothesis.truncated)
+        def candidates() -> Iterator[Candidate]:
+            texts = (self._searcher.codec.decode_translation(each.tokens) for each in found)
+            for each, (text, is_sure) in zip(found, self._lost.recovered(sentence.text, texts), strict=True):
+                score, flags = (
+                    each.mean_log_prob(sentence.source_length),
+                    () if is_sure else (Flag.CHARACTER.value,),
+                )
+                yield Candidate(normalized(sentence.stand_ins.restore(text)), score, each.truncated, flags)
 
-        usable: Iterator[Candidate] = map(candidate, found)
+        usable = candidates()
         if settings.keep_placeholders:
             usable = (each for each in usable if placeholders_match(source, each.text))
         if settings.search != Search.SPREAD:
-            usable = iter(sorted(usable, key=rank))
+            usable = iter(sorted(usable, key=lambda each: (each.truncated, -each.score)))
         # A search can run out of room in the middle of a placeholder, and end with nothing.
-        yield next(itertools.chain(usable, map(candidate, found)), Candidate("", -math.inf, truncated=True))
+        yield next(itertools.chain(usable, candidates()), Candidate("", -math.inf, truncated=True))
         yield from usable

@@ -1,14 +1,26 @@
 """A segment as the parts that are translated apart, and their candidates joined again."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.placeholders import with_arguments_in_place
-from hf_knn_diverse.text.sentences import Span
+
+Translate = Callable[[Sequence[str]], Sequence[Translation]]
 
 _NO_SPACES = {"ja", "zh", "yue"}  # between sentences
+
+
+def in_parts(
+    spans: Mapping[str, Sequence[Span]], translate: Translate, target_lang: str
+) -> dict[str, Translation]:
+    """Each text's translation, from those of its spans. `translate` is given no part twice."""
+    paragraphs = {text: Paragraph.of(text, its, target_lang) for text, its in spans.items()}
+    parts = list(dict.fromkeys(part for paragraph in paragraphs.values() for part in paragraph.parts))
+    of_parts = dict(zip(parts, translate(parts), strict=True))
+    return {text: paragraph.joined(of_parts) for text, paragraph in paragraphs.items()}
 
 
 @dataclass(frozen=True)

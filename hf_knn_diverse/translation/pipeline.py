@@ -42,6 +42,7 @@ class Pipeline(Generic[Item, Result]):
             yield result
 
     def translate_window(self, window: list[Item]) -> list[Result]:
-        distinct = list(dict.fromkeys(window))
-        results = dict(zip(distinct, self.translate(distinct), strict=True))
-        return [results[segment] for segment in window]
+        keys = [(segment, getattr(segment, "facts", None)) for segment in window]  # see `SourceText`
+        distinct = dict.fromkeys(keys)
+        results = dict(zip(distinct, self.translate([segment for segment, _ in distinct]), strict=True))
+        return [results[key] for key in keys]

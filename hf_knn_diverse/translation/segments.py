@@ -1,19 +1,20 @@
-"""Translating segments: as stored if they are, and otherwise sentence by sentence."""
+"""Translating segments: as stored if they are, and otherwise line by line and sentence by sentence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from hf_knn_diverse.checks.flags import Flag
 from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.lengths import length_of
-from hf_knn_diverse.text.sentences import Span, clause_spans, has_words, sentence_spans
-from hf_knn_diverse.translation.batches import BatchSearch
+from hf_knn_diverse.text.lines import line_spans, unwrapped, wrapped_like
+from hf_knn_diverse.text.sentences import clause_spans, has_words, sentence_spans
+from hf_knn_diverse.text.source_text import normalized, with_margins_of
 from hf_knn_diverse.translation.lists import SentenceLists
-from hf_knn_diverse.translation.paragraphs import Paragraph
-
-Translate = Callable[[Sequence[str], Settings], list[Translation]]
+from hf_knn_diverse.translation.paragraphs import Translate, in_parts
 
 _LONGEST_SENTENCE = 400  # letters, or about 70 words; beyond that, models drop clauses too short to notice
 _RETRY_SHARE = 0.7  # of a failed sentence's length, for the longest of its parts
@@ -21,65 +22,84 @@ _LONG_SENTENCE = 150
 
 
 class SegmentTranslator:
-    def __init__(self, searcher: BatchSearch, store: Datastore | None) -> None:
-        self._store = store
-        self._lists = SentenceLists(searcher, store)
-        self._source_lang, self._target_lang = self._lists.languages
+    """Each stage looks a text up in the store before it splits it. A stored translation then comes first."""
 
-    def __call__(self, segments: Sequence[str], settings: Settings) -> list[Translation]:
-        """The segments have no space around them."""
-        if not settings.split_sentences:
-            return self._whole(segments, settings)
-        spans = {segment: sentence_spans(segment, self._source_lang) for segment in segments}
-        found = self._in_parts(spans, self._sentences, settings)
-        return [found[segment] for segment in segments]
+    def __init__(self, lists: SentenceLists, store: Datastore | None, settings: Settings) -> None:
+        self._lists, self._settings = lists, settings
+        self._store = store if settings.uses_exact_matches else None
+        self._source_lang, self._target_lang = lists.languages
 
-    def _sentences(self, sentences: Sequence[str], settings: Settings) -> list[Translation]:
+    def __call__(self, segments: Sequence[str]) -> list[Translation]:
+        """Segments as a user gives them, which may be `SourceText`."""
+        stored = list(map(self._stored, segments))
+        texts = [normalized(segment).strip() for segment in segments]
+        wanted = [text for text, its in zip(texts, stored, strict=True) if self._is_searched(its)]
+        found = self._in_parts({text: line_spans(text) for text in wanted}, self._lines)
+        results = []
+        for segment, text, target in zip(segments, texts, stored, strict=True):
+            made = found.get(text, Translation(text, [])).mapped(partial(with_margins_of, segment))
+            results.append(replace(self._with_stored(made, target), source=str(segment)))
+        return results
+
+    def _lines(self, lines: Sequence[str]) -> list[Translation]:
+        """A line that was wrapped by hand is translated in one piece, and wrapped again."""
+        stored = {line: self._stored(line) for line in lines if unwrapped(line) != line}
+        joined = {line: unwrapped(line) for line in lines if self._is_searched(stored.get(line))}
+        if self._settings.split_sentences:
+            spans = {text: sentence_spans(text, self._source_lang) for text in joined.values()}
+            found = self._in_parts(spans, self._sentences)
+        else:
+            found = self._in_parts({text: [(0, len(text))] for text in joined.values()}, self._whole)
+        results = {line: found[text] for line, text in joined.items()}
+        for line, target in stored.items():
+            made = results.get(line, Translation(line, [])).mapped(partial(wrapped_like, line))
+            results[line] = self._with_stored(made, target)
+        return [results[line] for line in lines]
+
+    def _sentences(self, sentences: Sequence[str]) -> list[Translation]:
         """One that is very long goes clause by clause, and so does one that fails as a whole."""
         clauses = {sentence: clause_spans(sentence, _LONGEST_SENTENCE) for sentence in sentences}
-        found = self._in_parts(clauses, self._whole, settings)
+        found = self._in_parts(clauses, self._whole)
         shorter = {sentence: _in_halves(sentence) for sentence in found if _may_be_too_long(found[sentence])}
         shorter = {sentence: spans for sentence, spans in shorter.items() if spans != clauses[sentence]}
-        for sentence, again in self._in_parts(shorter, self._whole, settings).items():
+        for sentence, again in self._in_parts(shorter, self._whole).items():
             if not again.error and again.candidates[0].faults < found[sentence].candidates[0].faults:
                 found[sentence] = again
         return [found[sentence] for sentence in sentences]
 
-    def _in_parts(
-        self, spans: dict[str, list[Span]], translate: Translate, settings: Settings
-    ) -> dict[str, Translation]:
-        """A text that is stored whole gets that translation first, and its alternatives from its parts."""
-        split = (text for text in spans if len(spans[text]) > 1)
-        stored = {text: target for text in split if (target := self._stored(text, settings))}
-        paragraphs = {
-            text: Paragraph.of(text, its, self._target_lang)
-            for text, its in spans.items()
-            if settings.n > 1 or text not in stored
+    def _in_parts(self, spans: dict[str, list[Span]], translate: Translate) -> dict[str, Translation]:
+        stored = {text: self._stored(text) for text in spans if len(spans[text]) > 1}
+        wanted = {text: its for text, its in spans.items() if self._is_searched(stored.get(text))}
+        found = in_parts(wanted, translate, self._target_lang)
+        return {
+            text: self._with_stored(found.get(text, Translation(text, [])), stored.get(text))
+            for text in spans
         }
-        parts = list(dict.fromkeys(part for paragraph in paragraphs.values() for part in paragraph.parts))
-        of_parts = dict(zip(parts, translate(parts, settings), strict=True))
-        found = {text: paragraph.joined(of_parts) for text, paragraph in paragraphs.items()}
-        for text, target in stored.items():
-            made = found[text] if text in found and not found[text].error else Translation(text, [])
-            others = [each for each in made.candidates if each.text != target]
-            found[text] = replace(made, candidates=[Candidate(target, 0.0), *others][: settings.n])
-        return found
 
-    def _whole(self, sources: Sequence[str], settings: Settings) -> list[Translation]:
-        stored = {source: self._stored(source, settings) for source in sources}
+    def _whole(self, sources: Sequence[str]) -> list[Translation]:
+        stored = {source: self._stored(source) for source in sources}
         # Given no words, a model invents some.
-        wanted = [each for each in stored if has_words(each) and (settings.n > 1 or not stored[each])]
-        found = {
-            source: Translation(source, [Candidate(target or source, 0.0)])
+        wanted = [each for each in stored if has_words(each) and self._is_searched(stored[each])]
+        found = dict(
+            zip(wanted, self._lists(wanted, [stored[each] for each in wanted], self._settings), strict=True)
+        )
+        return [
+            found.get(source) or Translation(source, [Candidate(target or source, 0.0, stored=bool(target))])
             for source, target in stored.items()
-        }
-        found |= zip(wanted, self._lists(wanted, [stored[each] for each in wanted], settings), strict=True)
-        return [found[source] for source in sources]
+        ]
 
-    def _stored(self, source: str, settings: Settings) -> str | None:
-        if not self._store or not settings.uses_exact_matches:
-            return None
-        return self._store.translation_of(source)
+    def _stored(self, source: str) -> str | None:
+        return self._store.translation_of(source) if self._store else None
+
+    def _is_searched(self, stored: str | None) -> bool:
+        return stored is None or self._settings.n > 1
+
+    def _with_stored(self, made: Translation, target: str | None) -> Translation:
+        if target is None:
+            return made
+        others = [each for each in made.candidates if not made.error and each.text.strip() != target.strip()]
+        others = [replace(each, stored=False) for each in others][: self._settings.n - 1]
+        return replace(made, candidates=[Candidate(target, 0.0, stored=True), *others], error=None)
 
 
 def _in_halves(sentence: str) -> list[Span]:
@@ -88,5 +108,5 @@ def _in_halves(sentence: str) -> list[Span]:
 
 def _may_be_too_long(translation: Translation) -> bool:
     """Whether the sentence's length may be what its best candidate failed at."""
-    flags = translation.candidates[0].flags
+    flags = set(translation.candidates[0].flags) - {Flag.CHARACTER}
     return Flag.OMISSION in flags or (bool(flags) and length_of(translation.source) >= _LONG_SENTENCE)

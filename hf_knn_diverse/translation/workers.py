@@ -4,6 +4,7 @@ Much of a step is small operations that no second core speeds up. With two batch
 of the cores, one's Python overlaps the other's arithmetic.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,17 +14,19 @@ import torch
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 WORKERS = 2
+_SETTING_THREADS = threading.Lock()
 
 
 def side_by_side(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
-    threads = torch.get_num_threads()
+    share = max(torch.get_num_threads() // WORKERS, 1)
+    with ThreadPoolExecutor(WORKERS, initializer=_set_own_threads, initargs=(share,)) as executor:
+        return list(executor.map(work, jobs))
 
-    def take_a_share() -> None:
-        torch.get_num_threads()  # a thread's first call sets it up, which would undo the next line
-        torch.set_num_threads(threads // WORKERS)
 
-    try:
-        with ThreadPoolExecutor(WORKERS, initializer=take_a_share) as executor:
-            return list(executor.map(work, jobs))
-    finally:
-        torch.set_num_threads(threads)  # the last number that was set is what new threads start with
+def _set_own_threads(count: int) -> None:
+    """For a new thread. Torch also makes `count` the default of later ones, which a helper undoes."""
+    with _SETTING_THREADS:
+        restoring = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
+        torch.set_num_threads(count)
+        restoring.start()
+        restoring.join()

@@ -1,7 +1,11 @@
+import io
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import unicodedata
 from importlib.metadata import version
 
 import pytest
@@ -93,11 +97,100 @@ def test_a_mistake_gives_one_message(command, arguments, cause):
     assert not result.out
 
 
-def test_a_line_that_is_too_long_leaves_no_output_file(command, tmp_path):
-    (tmp_path / "long.txt").write_text("a dog\n" + "cat " * 300)
-    result = command("translate", "--store", "store", "-i", tmp_path / "long.txt", "-o", tmp_path / "out")
-    assert "Line 2" in result.error
-    assert [path.name for path in tmp_path.iterdir()] == ["long.txt"]
+@pytest.mark.parametrize("bad", ["cat " * 300, "a\0b", "x" * 100_001], ids=["tokens", "NUL", "characters"])
+def test_a_bad_line_keeps_its_place_and_the_rest_is_written(command, tmp_path, save, bad):
+    arguments = ["translate", "--store", "store", "-i", save("in.txt", f"the dog\n{bad}\nno dog\n")]
+    result = command(*arguments, "-o", tmp_path / "out")
+    assert "1 of" in result.error and "\n  line 2 " in result.error
+    assert (tmp_path / "out").read_text() == "der Hund\n\nkein Hund\n"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.txt", "out"]
+    records = map(json.loads, command(*arguments, "--format", "jsonl").out.splitlines())
+    assert ["error" in record for record in records] == [False, True, False]
+
+
+def test_a_stray_byte_is_named_before_the_work_or_costs_one_line_of_a_pipe(command, save, monkeypatch):
+    content = b"the dog\n" * 8_000 + b"caf\xe9\nno dog\n"
+    assert (
+        "line 8,001 is not utf-8"
+        in command("translate", "--store", "./nowhere", "-i", save("in.txt", content)).error
+    )
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    result = command("translate", "--store", "store")
+    assert "line 8,001 is not utf-8" in result.error and result.out.endswith("der Hund\n\nkein Hund\n")
+
+
+@pytest.mark.parametrize("words", [300, 30_000])
+def test_a_long_entry_costs_one_entry_of_a_po_file(command, save, words):
+    path = save("de.po", f'msgid "the dog"\nmsgstr ""\n\nmsgid "{"cat " * words}"\nmsgstr ""\n')
+    result = command("translate", "--store", "store", "-i", path)
+    assert 'msgstr "der Hund"' in result.out and "\n  line 4 " in result.error
+
+
+@pytest.mark.parametrize("name", ["in.txt", "in.po"])
+def test_a_run_that_is_terminated_tidies_up_and_resumes(command, tmp_path, save, monkeypatch, name):
+    line = 'msgid "dog {}"\nmsgstr ""\n\n' if name.endswith("po") else "dog {}\n"
+    arguments = [
+        "translate",
+        "--store",
+        "store",
+        "--batch-size",
+        1,
+        "--max-new-tokens",
+        30,
+        "--beams",
+        1,
+        "-i",
+    ]
+    arguments.append(save(name, "".join(map(line.format, range(6)))))
+    expected, seen, translate = command(*arguments).out, [], DiverseTranslator._translate
+
+    def watched(translator, sources, settings):
+        seen.extend(sources)
+        if len(seen) == 5:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return translate(translator, sources, settings)
+
+    monkeypatch.setattr(DiverseTranslator, "_translate", watched)
+    assert command(*arguments, "-o", tmp_path / "out").error == 143
+    assert not list(tmp_path.glob(".*")) and not (tmp_path / "out").exists()
+    command(*arguments, "-o", tmp_path / "out")
+    assert seen[5:] == ["dog 4", "dog 5"] and (tmp_path / "out").read_text() == expected
+    assert sorted(path.name for path in tmp_path.iterdir()) == [name, "out"]
+
+
+@pytest.mark.parametrize("repeated", [["-i", "a.po", "--input", "b.po"], ["--uniquify", "--no-uniquify"]])
+def test_an_option_given_twice_is_refused(command, repeated):
+    assert "is given 2 times" in command("translate", "--store", "store", *repeated).error
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "kind"),
+    [
+        ("app.json", '{\n  "title": "the dog"\n}\n', "a resource file"),
+        ("page.md", "# the dog\n", "a formatted document"),
+        ("clip.srt", "1\n", "a subtitle file"),
+        ("strings", '<?xml version="1.0"?>\n<a/>\n', "XML"),
+        ("de.txt", '# note\nmsgid "a"\nmsgstr ""\n', "a PO file"),
+    ],
+)
+def test_a_file_of_another_kind_is_refused_by_name(command, save, name, content, kind):
+    assert f"{name} is {kind}" in command("translate", "--store", "store", "-i", save(name, content)).error
+
+
+@pytest.mark.parametrize(("encoding", "form"), [("cp1252", "NFC"), ("utf-8", "NFD"), ("utf-16", "NFC")])
+def test_equal_texts_score_100_however_each_file_is_saved(command, save, encoding, form):
+    text = "Die größte Tasse für Gäste\n"
+    references = save("ref.de", unicodedata.normalize(form, text), encoding)
+    report = command("evaluate", save("out.de", text), "-r", references, "--encoding", encoding, "--json")
+    assert json.loads(report.out)["bleu"] == pytest.approx(100)
+
+
+def test_a_moved_or_truncated_model_is_named(command, tmp_path):
+    arguments = ["translate", "--store", "store", "-i", "input.txt", "--model", tmp_path / "model"]
+    assert "no such folder. If it has moved" in command(*arguments).error
+    weights = shutil.copytree("model", tmp_path / "model") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    assert "damaged or cut short" in command(*arguments).error
 
 
 def test_tune_saves_what_it_prints(command, tmp_path):

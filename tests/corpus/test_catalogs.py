@@ -52,8 +52,9 @@ def po(body, language="de", rule="nplurals=2; plural=n != 1;", charset="UTF-8"):
         po(BODY).encode(),
         ("\ufeff" + po(BODY).replace("\n", "\r\n", 9)).encode(),
         po(BODY, "de_DE", charset="ISO-8859-1").encode("latin-1"),
+        po(BODY).encode("utf-16"),
     ],
-    ids=["clean", "BOM and mixed endings", "Latin-1"],
+    ids=["clean", "BOM and mixed endings", "Latin-1", "UTF-16"],
 )
 def test_po_gives_its_finished_entries(read, save, caplog, content):
     assert read(save("a.po", content)) == [*PAIRS, ("%<PRIu64> rows", "%<PRIu64> Zeilen")]

@@ -97,3 +97,11 @@ def test_a_workbook_that_expands_too_far_is_refused(read, tmp_path):
         archive.writestr("xl/sharedStrings.xml", b" " * 40_000_000)
     with pytest.raises(UserError, match="expands to more than 200 times"):
         read(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "content", ["a cup\teine Tasse\t\nmilk\tMilch\t\n", "a cup\teine Tasse\t\nmilk\tMilch\n"]
+)
+def test_bare_pairs_may_end_in_a_tab(read, save, content, encoding):
+    assert read(save("a.tsv", content, encoding)) == [("a cup", "eine Tasse"), ("milk", "Milch")]

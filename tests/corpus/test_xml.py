@@ -98,3 +98,12 @@ def test_xliff_gives_its_finished_segments_in_either_direction(read, save, caplo
     assert read(path) == [("a b", "A B"), ("c.", "C.")]
     assert read(path, "de", "en") == [("A B", "a b"), ("C.", "c.")]
     assert log in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_control_characters_that_trados_writes_cost_no_text(read, save, encoding):
+    units = [
+        {"en": f"e&#x1E;mail &amp; 😀 {number}", "de": "a&#x1F;b&#11;c&#10;d&#38;"} for number in range(3_000)
+    ]
+    expected = [(f"e-mail & 😀 {number}", "ab c\nd&") for number in range(3_000)]
+    assert read(save("a.tmx", tmx(*units), encoding)) == expected

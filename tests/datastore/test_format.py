@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from hf_knn_diverse import Datastore, DiverseTranslator, KNNLogitsProcessor, UserError
 from hf_knn_diverse.datastore.files.shard import Passage, Record, Shard
+from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
 from tests.datastore.helpers import add, assert_holds, build, files_of, model_and_tokenizer
 from tests.hub_server import hub as hub
 from tests.tiny import PAIRS, tiny_model
@@ -119,14 +120,19 @@ def test_a_store_on_the_hub_is_upgraded_into_a_copy(hub, cache):
 def test_details_and_sentences_survive_writing_joining_and_removing(tmp_path):
     passages = [Passage((0, 6), (0, 7), 2), Passage((3, 6), (4, 7), 1)]
     records = [
-        Record(("猫. Go.", "Ká. Ab."), passages, {"context": "verb", "date": "2020-02-02", "origin": "é.po"}),
+        Record(
+            AnnotatedPair(("猫. Go.", "Ká. Ab."), [Occurrence("vérb", 1, "2020", ("", " ") * 2)]), passages
+        ),
         Record.whole(("a", "b"), 1),
-        Record.whole(("c", "d"), 2)._replace(details={"context": "noun"}),
+        Record.whole(AnnotatedPair(("c", "d"), [Occurrence("noun"), Occurrence(form=0)]), 2),
     ]
     shard = Shard.of(records, torch.zeros(6, 4).half(), torch.arange(6), torch.arange(6), torch.zeros(6, 2))
     shard = Shard.open(tmp_path, shard.write(tmp_path).file)
     joined = Shard.join([shard.without([0])[0], shard])
     assert joined.records() == records[1:] + records
+    assert [*map(occurrences_of, joined.pairs())] == [
+        occurrences_of(each.pair) for each in records[1:] + records
+    ]
     assert joined.predictions.tolist() == [3, 4, 5, 0, 1, 2, 3, 4, 5]
 
 

@@ -37,7 +37,7 @@ def test_aligned_files_are_read(tmp_path):
 
 def test_what_is_left_out_or_lost_is_reported(tmp_path, small_shards, caplog):
     caplog.set_level(logging.INFO)
-    odd = ("two\nlines \u2028 é", "猫")
+    odd = ("猫\n猫 \u2028 猫", "é")
     assert_holds(build(tmp_path / "store", [TOO_LONG, *PAIRS, odd, *PAIRS[:3]]), [*PAIRS, odd])
     assert "stored once: 3." in caplog.text
     assert "too long for the model: 1." in caplog.text

@@ -161,11 +161,11 @@ def test_xliff_1_gets_codes_line_breaks_and_alternatives(fill, encoding, declara
         '<trans-unit id="1"><source>a</source><target><![CDATA[<ä>]]></target></trans-unit>\n'
         '<trans-unit id="2" translate="no"><source>a</source></trans-unit>\n'
     )
-    text = 'a <g id="1">b</g><ph id="2">&lt;i&gt;</ph>\n{}&lt;x1&gt; &amp; c'
-    source = f'<trans-unit id="3"><source>{text.format("")}</source>'
+    text = 'a <g id="1">b</g><ph id="2">&lt;i&gt;</ph>\n&lt;x1&gt; &amp; c'
+    source = f'<trans-unit id="3"><source>{text}</source>'
     added = (
-        f"<target {REVIEW}>Ä {text.format('Ä ')}</target>"
-        f'<alt-trans origin="knn-diverse"><target>B {text.format("B ")}</target></alt-trans>'
+        f"<target {REVIEW}>Ä {text}</target>"
+        f'<alt-trans origin="knn-diverse"><target>B {text}</target></alt-trans>'
     )
     before, after = (
         (declaration + xliff_1(f"{kept}{source}{new}</trans-unit>")).replace("\n", "\r\n")

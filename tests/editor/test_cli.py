@@ -77,6 +77,22 @@ def test_drafts_constraints_and_a_glossary_reach_the_model(hf_editor, tmp_path):
     )
 
 
+def test_a_po_file_is_filled_and_a_memory_is_refused(hf_editor, tmp_path, pairs):
+    (source, target), long = pairs[0], "cat " * 2_000
+    (tmp_path / "eo.po").write_text(f'msgid " {source}\\t%%\\n"\nmsgstr ""\n\nmsgid "{long}"\nmsgstr ""\n')
+    result = hf_editor("translate {model} -i eo.po")
+    assert f'" {target}\\t%%\\n"' in result.out and "\n  line 4 has 2,001 tokens" in result.error
+    (tmp_path / "memory.tmx").write_text("<tmx/>")
+    assert "is a translation file" in hf_editor("translate {model} -i memory.tmx").error
+
+
+def test_a_bad_line_costs_one_line(hf_editor, tmp_path, pairs):
+    (source, target), long = pairs[0], "cat " * 2_000
+    (tmp_path / "in.txt").write_text(f" {source}\n{long}\na\0b\n{source}\n")
+    assert hf_editor("translate {model} -i in.txt -o out").error.count("\n  line ") == 2
+    assert (tmp_path / "out").read_text() == f" {target}\n\n\n{target}\n"
+
+
 def test_a_memory_that_holds_the_test_set_is_pointed_out(hf_editor):
     result = hf_editor("evaluate {model} test --memory test --max-rounds 0")
     assert result.out.startswith("BLEU 100.00") and "20 of the test sources are in the memory" in result.err
@@ -105,6 +121,7 @@ def test_distill_and_push(hf_editor, hub, pairs):  # noqa: F811
         ("translate {model} -i test.en --draft memory", "--memory"),
         ("translate {model} -i test.en --draft empty --memory test", "go together"),
         ("translate {baseline} -i test.en --glossary test", "no drafts or constraints"),
+        ("translate {model} -i test.en -i test.eo", "given 2 times"),
         ("lexicon {baseline}", "no lexicon"),
         ("push . user/nothing", "holds no model"),
         ("push {model} too/many/parts", "Pushing to too/many/parts failed"),

@@ -31,9 +31,9 @@ def after_calls(monkeypatch, owner, name, calls, effect):
     """Let a function work so many times, then pass its results through `effect`."""
     original, made = getattr(owner, name), []
 
-    def counted(*arguments):
+    def counted(*arguments, **options):
         made.append(None)
-        result = original(*arguments)
+        result = original(*arguments, **options)
         return result if len(made) <= calls else effect(result)
 
     monkeypatch.setattr(owner, name, counted)
@@ -237,3 +237,31 @@ def test_distillation_resumes_and_keeps_the_targets_that_the_teacher_cannot_repl
         corpus[-1],
     ]
     assert len(windows) == 2 and list(tmp_path.iterdir()) == [output]
+
+
+def test_a_real_teacher_keeps_the_characters_that_its_tokenizer_lacks(espresso, tmp_path):
+    distill([("Open <b>{name}</b> now.", "old")], espresso.store.model_id, tmp_path / "a.jsonl", "en", "de")
+    ((_, target),) = iter_pairs(tmp_path / "a.jsonl", "en", "de")
+    assert all(part in target for part in ("<b>", "{name}", "</b>", "Öffne"))
+
+
+def test_a_kill_during_the_first_write_leaves_nothing_in_the_way(pairs, tmp_path):
+    (tmp_path / f".training.json.{'0' * 32}.partial").write_text("{")
+    (tmp_path / ".partial-x").mkdir()
+    train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=1))
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_full_disk_is_one_message_and_the_run_resumes(pairs, tmp_path, monkeypatch):
+    settings, save = tiny_settings(max_steps=4, eval_steps=2), torch.save
+
+    def save_until_full(state, file):
+        with Path("/dev/full").open("wb", 0) as full:
+            save(state, file if state["progress"]["step"] < 4 else full)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"No space left.*repeat the command"):
+        patch.setattr(torch, "save", save_until_full)
+        train(pairs, pairs[:2], tmp_path, settings)
+    steps = after_calls(monkeypatch, loop.Run, "_step", 99, kill)
+    train(pairs, pairs[:2], tmp_path, settings)
+    assert len(steps) == 2

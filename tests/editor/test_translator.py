@@ -44,7 +44,7 @@ def test_order_and_blank_lines_are_kept_at_any_batch_size(translator, pairs):
     texts = [[result.text for result in replace(translator, batch_size=size)(sources)] for size in (1, 2, 64)]
     assert texts[0] == texts[1] == texts[2]
     assert [result.source for result in translator(sources)] == sources
-    assert [not text for text in texts[0]] == [not source.strip() for source in sources]
+    assert [not text.strip() for text in texts[0]] == [not source.strip() for source in sources]
 
 
 def test_an_overlong_segment_is_refused_by_its_number(translator):
@@ -116,8 +116,12 @@ def test_json_lines_carry_drafts_and_constraints(tmp_path):
 @pytest.mark.parametrize(
     "line", ["[]", "{}", '{"source": "a", "constraints": "x"}', '{"source": "a", "constraints": [1]}', "text"]
 )
-def test_a_bad_json_line_is_refused_by_its_number(tmp_path, line):
+def test_a_bad_json_line_is_refused_by_its_number(translator, tmp_path, line):
     path = tmp_path / "input.jsonl"
     path.write_text('{"source": "a"}\n' + line)
-    with pytest.raises(UserError, match="line 2"):
-        list(read_drafted_segments(path))
+    with pytest.raises(UserError, match="Line 2"):
+        translator(read_drafted_segments(path))
+
+
+def test_a_glossary_finds_a_term_in_either_unicode_form():
+    assert Glossary([("café", "kafejo")]).constraints("the cafe\u0301") == ["kafejo"]

@@ -11,6 +11,7 @@ from hf_knn_diverse.documents.lines import read_segments
 from hf_knn_diverse.files.limits import EXPANSION_ALLOWANCE_BYTES, MAX_SEGMENT_CHARACTERS
 from hf_knn_diverse.files.reading import read_lines
 from hf_knn_diverse.files.writing import open_output
+from hf_knn_diverse.text.source_text import facts_of
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_stdin_is_utf_8_whatever_the_locale_and_stays_open(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "text"), [("cp1252", "größer"), ("utf-16", "größer"), ("utf-16-le", "plain")]
+    ("encoding", "text"), [("cp1252", "größer"), ("utf-16-le", "plain"), ("shift_jis", "猫")]
 )
 def test_another_encoding_must_be_named(save, encoding, text):
     path = save("in.txt", text + "\n", encoding)
@@ -44,21 +45,39 @@ def test_another_encoding_must_be_named(save, encoding, text):
     assert list(read_lines(path, encoding)) == [text]
 
 
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("named", ["utf-8", "cp1252"])
+def test_a_file_that_is_plainly_unicode_needs_no_name_and_takes_no_other(save, saved_as, named):
+    lines = ["plain"] * 20_000 + ["größer"]
+    assert list(read_lines(save("in.txt", "\n".join(lines), saved_as), named)) == lines
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("cut.gz", gzip.compress(b"some text\n" * 50)[:-9], "not a complete gzip"),
         ("bomb.gz", gzip.compress(b"\n" * 2**20) * (EXPANSION_ALLOWANCE_BYTES // 2**20 + 1), "expands"),
-        ("long.txt", b"a" * (MAX_SEGMENT_CHARACTERS + 1), "segment 1 has 100,001 characters"),
-        ("in.jsonl", b'{"text": "a"}', 'line 1 has no "source"'),
-        ("in.jsonl", b'{"source": "a"}\n{"source', "line 2 is not JSON"),
-        ("in.jsonl", b'{"source": "\\ud83d"}', "line 1 is not JSON"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_input_is_named(save, name, content, message):
+def test_a_bad_file_is_named(save, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         list(read_segments(save(name, content)))
+
+
+@pytest.mark.parametrize(
+    ("line", "error"),
+    [
+        (f'{{"source": "{"a" * (MAX_SEGMENT_CHARACTERS + 1)}"}}', "has 100,001 characters"),
+        ('{"text": "a"}', 'has no "source"'),
+        ('{"source', "is not JSON"),
+        ('{"source": "\\ud83d"}', "is not JSON"),
+    ],
+    ids=range(4),
+)
+def test_a_bad_line_carries_its_error(save, line, error):
+    bad, good = read_segments(save("in.jsonl", line + '\n{"source": "a"}'))
+    assert facts_of(bad).error.startswith(error) and (good, facts_of(good).error) == ("a", None)
 
 
 def test_segments_are_json_only_if_they_have_a_source(save):

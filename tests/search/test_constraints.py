@@ -20,7 +20,7 @@ def accepts(source, text, required=None):
     pending = PendingPlaceholders.of(source, required or PLACEHOLDER.findall(source))
     for character in text:
         pending = pending and pending.after(character)
-    return bool(pending and not pending.size)
+    return bool(pending and not pending.remaining_texts)
 
 
 @pytest.mark.parametrize(

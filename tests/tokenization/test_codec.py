@@ -26,6 +26,21 @@ def m2m_tokenizer(folder):
     return hf.M2M100Tokenizer(str(folder / "vocab"), str(folder / "spm"))
 
 
+def marian_tokenizer(folder):
+    """The source is cut into words, and the target into characters."""
+    for side, kind in enumerate(["word", "char"]):
+        texts, prefix = (pair[side] for pair in PAIRS), str(folder / kind)
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=texts,
+            model_prefix=prefix,
+            model_type=kind,
+            hard_vocab_limit=False,
+            minloglevel=2,
+        )
+    (folder / "vocab").write_text(json.dumps(IDS))
+    return hf.MarianTokenizer(*(str(folder / name) for name in ("word.model", "char.model", "vocab")))
+
+
 def nllb_tokenizer(_):
     return hf.NllbTokenizer(vocab=dict(IDS), merges=[])
 

@@ -4,9 +4,10 @@ import hashlib
 import json
 import logging
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from tqdm.auto import tqdm
@@ -17,6 +18,7 @@ from hf_knn_diverse.datastore.files.manifest import ShardEntry
 from hf_knn_diverse.datastore.files.shard import Shard
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class ShardMaker:
 
     def __call__(self, pairs: list[Pair]) -> Extraction:
         shard = shard_of(pairs, self.extractor, self.split_sentences, self.progress)
-        return Extraction(shard, self.extractor.unknown_characters(pairs))
+        return Extraction(shard, self.extractor.unknown_characters([source for source, _ in pairs]))
 
 
 def write_shards(
@@ -55,14 +57,14 @@ def write_shards(
     unknown: Counter[str] = Counter()
     with tempfile.TemporaryFile(dir=folder) as spool:
         # All input is read first, so that a bad last line fails in seconds and progress has a total.
-        for chunk in _chunks(_distinct(pairs)):
-            line = json.dumps(chunk).encode() + b"\n"
+        for chunk in _chunks(_distinct(pairs, folder)):
+            line = b"\n".join(map(_to_json, chunk))
             stem = "shard-" + hashlib.sha256(recipe.encode() + line).hexdigest()[:16]
             sizes[stem] = len(chunk)
             if file := find_file(folder, stem):
                 entries[stem] = Shard.open(folder, file).entry(file)
             else:
-                spool.write(line)
+                spool.write(line + b"\n")
         spool.seek(0)
 
         pending = [stem for stem in sizes if stem not in entries]
@@ -71,7 +73,7 @@ def write_shards(
             logger.info("Reusing the keys of %s pairs from an earlier run.", f"{done:,}")
         with progress_bar("Extracting keys", "pairs", sum(sizes.values()), done) as bar:
             maker.progress = bar.update
-            chunks = (list(map(tuple, json.loads(line))) for line in spool)
+            chunks = (list(map(_from_json, islice(spool, sizes[stem]))) for stem in pending)
             for stem, extraction in zip(pending, map_maker(chunks), strict=True):
                 if len(extraction.shard.keys):
                     entries[stem] = extraction.shard.write(folder, stem)
@@ -87,17 +89,36 @@ def progress_bar(description: str, unit: str, total: int, done: int = 0) -> tqdm
     return tqdm(desc=description, unit=f" {unit}", total=total, initial=done, delay=1, disable=None)
 
 
-def _distinct(pairs: Iterable[Pair]) -> Iterator[Pair]:
-    seen: set[bytes] = set()
+def _distinct(pairs: Iterable[Pair], folder: Path) -> Iterator[Pair]:
+    """Each pair once, with all its occurrences. They wait on disk until the last is known."""
+    first_of: dict[bytes, int] = {}  # the hash of the first one's occurrences
+    later: defaultdict[bytes, list[Occurrence]] = defaultdict(list)
     count = 0
-    for pair in pairs:
-        count += 1
-        digest = hashlib.blake2b(repr(pair).encode(), digest_size=15).digest()
-        if digest not in seen:
-            seen.add(digest)
-            yield pair
-    if count > len(seen):
-        logger.info("Repeated pairs, stored once: %s.", f"{count - len(seen):,}")
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        for count, pair in enumerate(pairs, 1):  # noqa: B007
+            digest, occurrences = (
+                hashlib.blake2b(repr(tuple(pair)).encode(), digest_size=15).digest(),
+                occurrences_of(pair),
+            )
+            if digest not in first_of:
+                first_of[digest] = hash(occurrences)
+                spool.write(_to_json(pair) + b"\n")
+            elif first_of[digest] != hash(occurrences):
+                later[digest] += occurrences
+        if count > len(first_of):
+            logger.info("Repeated pairs, stored once: %s.", f"{count - len(first_of):,}")
+        spool.seek(0)
+        for digest, pair in zip(first_of, map(_from_json, spool), strict=True):
+            yield AnnotatedPair(pair, [*occurrences_of(pair), *later.get(digest, ())])
+
+
+def _to_json(pair: Pair) -> bytes:
+    return json.dumps([*pair, *(each.to_json() for each in occurrences_of(pair))]).encode()
+
+
+def _from_json(line: bytes) -> Pair:
+    source, target, *occurrences = json.loads(line)
+    return AnnotatedPair((source, target), map(Occurrence.from_json, occurrences))
 
 
 def _chunks(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
@@ -120,7 +141,7 @@ def _report(too_long: int, unknown: Counter[str]) -> None:
         )
     if unknown:
         logger.warning(
-            "Translations will lack characters that the tokenizer cannot represent. Pairs with each: %s%s.",
+            "The model cannot read some characters. Check the source language. Sources with each: %s%s.",
             ", ".join(f"{character!r} in {count:,}" for character, count in unknown.most_common(10)),
             f", and {len(unknown) - 10:,} rarer ones" if len(unknown) > 10 else "",
         )

@@ -8,6 +8,8 @@ from hf_knn_diverse.datastore.files.shard import Passage, Record, Shard
 from hf_knn_diverse.models.extraction import Extracted, KeyExtractor
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.alignment import aligned_sentences
+from hf_knn_diverse.text.lines import line_spans, unwrapped
+from hf_knn_diverse.text.source_text import normalized
 
 _MOST_LOSS_BY_SPLITTING = 0.4  # nats for each token; sentences that are paired wrongly lose several
 
@@ -20,7 +22,7 @@ def shard_of(
 ) -> Shard:
     """A pair is left out if it is too long for the model, both whole and as sentences."""
     task = extractor.codec.task
-    wholes = extractor.extract(pairs, progress)
+    wholes = extractor.extract(list(map(_as_searched, pairs)), progress)
     aligned = [
         [Passage(*spans, 0) for spans in aligned_sentences(*pair, task.source_lang, task.target_lang)]
         if split_sentences
@@ -28,7 +30,7 @@ def shard_of(
         for pair in pairs
     ]
     texts = [each.text_in(pair) for pair, sentences in zip(pairs, aligned, strict=True) for each in sentences]
-    of_sentences = iter(extractor.extract(texts))
+    of_sentences = iter(extractor.extract(list(map(_as_searched, texts))))
     records, kept = [], []
     for pair, whole, sentences in zip(pairs, wholes, aligned, strict=True):
         parts = [next(of_sentences) for _ in sentences]
@@ -43,6 +45,12 @@ def shard_of(
         return Shard.of([], torch.empty(0, 0).half(), torch.empty(0), torch.empty(0), torch.empty(0, 2))
     by_key = zip(*((each.keys, each.values, each.predictions, each.log_probs) for each in kept), strict=True)
     return Shard.of(records, *map(torch.cat, by_key))
+
+
+def _as_searched(pair: Pair) -> Pair:
+    """The pair as the translator would see it: in NFC, and on one line if it was only wrapped by hand."""
+    source, target = map(normalized, pair)
+    return (unwrapped(source), unwrapped(target)) if len(line_spans(source)) == 1 else (source, target)
 
 
 def _are_as_likely(sentences: Sequence[Extracted], whole: Extracted | None) -> bool:

@@ -1,8 +1,9 @@
 """Adding and removing pairs. Only the shards that change are rewritten."""
 
+import functools
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -20,10 +21,12 @@ from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
 
 logger = logging.getLogger(__name__)
 
 _SMALL_SHARD_KEYS = 2**15
+_ANY = ("", -1)  # as a context and a plural form
 
 
 @dataclass(frozen=True)
@@ -34,28 +37,31 @@ class Change:
 
 def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, supersede: bool) -> Change:
     folder, manifest = stored.folder, stored.manifest
-    confirmed: set[Pair] = set()
+    numbers_of = _numbers_by_pair(stored)
+    confirmed: defaultdict[Pair, set[Occurrence]] = defaultdict(set)
 
     def new_pairs() -> Iterator[Pair]:
+        """A stored pair with a new context or date is stored again, with the old ones too."""
         for pair in pairs:
-            if pair not in stored.with_source(pair[0]):
-                yield pair
-            elif supersede:
-                confirmed.add(pair)
+            known = [each for number in numbers_of(pair) for each in occurrences_of(*stored.pairs([number]))]
+            if supersede:
+                confirmed[pair].update(occurrences_of(pair))
+            if not known or not {Occurrence(), *known}.issuperset(occurrences_of(pair)):
+                yield AnnotatedPair(pair, [*known, *occurrences_of(pair)])
 
     maker = ShardMaker(extractor, manifest.split_sentences)
     added = write_shards(folder, new_pairs(), maker, lambda chunks: map(maker, chunks), recipe="added")
     warn_if_misaligned(folder, added, extractor)
+    renewed = [numbers for numbers in map(numbers_of, pairs_in(folder, added)) if numbers]
     superseded: set[int] = set()
     if supersede:
         # Read back from the shards: a correction that was too long to store must not remove anything.
-        confirmed.update(pairs_in(folder, added))
-        for source in {source for source, _ in confirmed}:
-            superseded.update(n for pair, n in stored.with_source(source).items() if pair not in confirmed)
+        present = set(pairs_in(folder, added)).union(filter(numbers_of, confirmed))
+        superseded = _superseded(stored, {pair: confirmed[pair] for pair in present})
     if not added and not superseded:
         return Change()
 
-    kept = _shards_without(stored, superseded)
+    kept = _shards_without(stored, superseded.union(*renewed))
     keys_until_refit = manifest.keys_until_refit - sum(entry.keys for entry in added)
     vocabulary = asdict(
         Vocabulary(**manifest.vocabulary).extended(extractor.codec, sources_in(folder, added))
@@ -75,17 +81,47 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
             manifest, shards=(*kept, *with_codes(folder, added, faiss_index.read_trained(stored)))
         )
     _commit(folder, _with_small_shards_joined(folder, manifest))
-    return Change(sum(entry.pairs for entry in added), len(superseded))
+    return Change(sum(entry.pairs for entry in added) - len(renewed), len(superseded))
 
 
 def remove_pairs(stored: Contents, pairs: Iterable[Pair]) -> Change:
-    found = {pair: stored.with_source(pair[0]).get(pair) for pair in pairs}
-    numbers = [number for number in found.values() if number is not None]
-    if missing := [pair for pair, number in found.items() if number is None]:
+    numbers_of = _numbers_by_pair(stored)
+    found = {pair: numbers_of(pair) for pair in pairs}
+    numbers = [number for its in found.values() for number in its]
+    if missing := [pair for pair, its in found.items() if not its]:
         logger.warning("Pairs that are not in the store: %s, such as %r.", f"{len(missing):,}", missing[0])
     if numbers:
         _commit(stored.folder, replace(stored.manifest, shards=tuple(_shards_without(stored, numbers))))
     return Change(removed=len(numbers))
+
+
+def _numbers_by_pair(stored: Contents) -> Callable[[Pair], list[int]]:
+    """Finds a stored pair. It has several numbers if an earlier release stored it in two Unicode forms."""
+
+    @functools.lru_cache(maxsize=4_096)  # one source may have thousands of targets
+    def by_target(source: str) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for number, (_, target) in stored.with_source(source).items():
+            numbers.setdefault(target, []).append(number)
+        return numbers
+
+    return lambda pair: by_target(pair[0]).get(pair[1], [])
+
+
+def _superseded(stored: Contents, given: Mapping[Pair, set[Occurrence]]) -> set[int]:
+    """The other translations of the given sources, but for those of another context or plural form."""
+    roles: defaultdict[str, set[tuple[str, int | None]]] = defaultdict(set)
+    for (source, _), occurrences in given.items():
+        # A pair from a table or a TMX file stands for every context, and a program's message for its own.
+        roles[source].update((each.context, each.form) if each.margins else _ANY for each in occurrences)
+    return {
+        number
+        for source, its in roles.items()
+        for number, pair in stored.with_source(source).items()
+        if pair not in given
+        if _ANY in its
+        or all(not each.margins or (each.context, each.form) in its for each in occurrences_of(pair))
+    }
 
 
 def _commit(folder: Path, manifest: Manifest) -> None:

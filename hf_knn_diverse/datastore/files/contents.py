@@ -12,6 +12,8 @@ from hf_knn_diverse.datastore.files.key_rows import FileKeys, MappedKeys
 from hf_knn_diverse.datastore.files.manifest import Manifest, damaged
 from hf_knn_diverse.datastore.files.shard import Shard, hash_source, map_tensors
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.occurrences import AnnotatedPair, occurrences_of
+from hf_knn_diverse.text.source_text import normalized
 from hf_knn_diverse.text.spelling import search_key
 
 MAPPED_KEY_BYTES = 1_500_000_000
@@ -88,15 +90,16 @@ class Contents:
     def pairs(self, numbers: Iterable[int]) -> list[Pair]:
         return [self.shards[shard].pair(row) for shard, row in map(self.locate, map(int, numbers))]
 
-    def with_source(self, source: str) -> dict[Pair, int]:
-        """The pairs with exactly this source and their numbers, oldest first."""
+    def with_source(self, source: str) -> dict[int, Pair]:
+        """The pairs with this source by their numbers, oldest first. All texts here are in NFC."""
         found = self._pairs_by_source(source)
-        pairs = zip(self.pairs(found), found, strict=True)
-        return {pair: number for pair, number in pairs if pair[0] == source}
+        pairs = (AnnotatedPair(map(normalized, each), occurrences_of(each)) for each in self.pairs(found))
+        return {number: pair for number, pair in zip(found, pairs, strict=True) if pair[0] == source}
 
     def passages_spelled_like(self, source: str) -> list[Pair]:
         """The passages whose source has the hash of this one's `search_key`, oldest first."""
-        return self.passages(self._passages_by_source(search_key(source)))
+        found = self.passages(self._passages_by_source(search_key(source)))
+        return [(normalized(one), normalized(other)) for one, other in found]
 
     def a_passage_of(self, number: int) -> Pair:
         """One like those that the translator searches for: a sentence of the pair, if it has any."""
@@ -116,7 +119,9 @@ class Contents:
 
     @cached_property
     def _pairs_by_source(self) -> "_SourceIndex":
-        return _SourceIndex(self._column("source_hashes", torch.long)[:-1].numpy())
+        return _SourceIndex(
+            np.concatenate([np.zeros(0, np.int64), *(each.normalized_hashes() for each in self.shards)])
+        )
 
     @cached_property
     def _passages_by_source(self) -> "_SourceIndex":

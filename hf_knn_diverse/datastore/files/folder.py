@@ -9,7 +9,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -77,7 +77,13 @@ def creating(path: Path, overwrite: bool) -> Iterator[Path]:
     check_free(path, overwrite)
     folder = path if path.exists() else path.with_name(f".{path.name}.partial")
     folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder):
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder))
+        except FileNotFoundError:  # another build has ended meanwhile, and taken its folder away
+            raise UserError(
+                f"Another process was building {path}. Check what it left, and run this again."
+            ) from None
         try:
             check_free(path, overwrite and folder == path)  # another build may have finished meanwhile
             yield folder

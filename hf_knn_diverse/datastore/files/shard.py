@@ -5,7 +5,8 @@ A *passage* is a source and a target that the model read together: a whole pair,
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -18,8 +19,9 @@ from torch import Tensor
 
 from hf_knn_diverse.datastore.files.folder import write_file
 from hf_knn_diverse.datastore.files.manifest import File, ShardEntry, damaged
-from hf_knn_diverse.text import Pair
-from hf_knn_diverse.text.sentences import Span
+from hf_knn_diverse.text import Pair, Span
+from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
+from hf_knn_diverse.text.source_text import normalized
 from hf_knn_diverse.text.spelling import search_key
 
 
@@ -35,9 +37,8 @@ class Passage(NamedTuple):
 class Record(NamedTuple):
     """All that a shard knows of a pair, but for its keys."""
 
-    pair: Pair
+    pair: Pair  # perhaps an `AnnotatedPair`
     passages: Sequence[Passage]
-    details: Mapping[str, str] = {}  # such as "context", "date" and "origin"
 
     @classmethod
     def whole(cls, pair: Pair, length: int) -> "Record":
@@ -54,7 +55,7 @@ class Shard:
     text: Tensor  # uint8, UTF-8: the first source, its target, the second source, ...
     text_ends: Tensor  # (pairs, 2) int64, where each source and target ends in `text`
     source_hashes: Tensor  # (pairs,) int64
-    details: Tensor  # uint8, UTF-8: a JSON object for each pair that has any
+    details: Tensor  # uint8, UTF-8: a JSON object for each pair that has "occurrences"
     detail_ends: Tensor  # (pairs,) int64
     passage_counts: Tensor  # (pairs,) int32
     passage_lengths: Tensor  # (passages,) int32, keys per passage
@@ -67,7 +68,7 @@ class Shard:
     ) -> "Shard":
         passages = [passage for record in records for passage in record.passages]
         text, text_ends = _packed(segment for record in records for segment in record.pair)
-        details, detail_ends = _packed(json.dumps(each.details) if each.details else "" for each in records)
+        details, detail_ends = _packed(_details(each.pair) for each in records)
         return cls(
             keys=keys,
             values=values.int(),
@@ -83,7 +84,7 @@ class Shard:
             passage_lengths=_ints(each.length for each in passages),
             passage_spans=_ints(end for each in passages for end in (*each.source, *each.target)).view(-1, 4),
             passage_hashes=_hashes(
-                search_key(each.text_in(pair)[0]) for pair, its, _ in records for each in its
+                search_key(each.text_in(pair)[0]) for pair, its in records for each in its
             ),
         )
 
@@ -106,7 +107,17 @@ class Shard:
     def pair(self, row: int) -> Pair:
         text, ends = self.text.numpy(), self.text_ends.numpy()
         start, (middle, end) = ends[row - 1, 1] if row else 0, ends[row]
-        return text[start:middle].tobytes().decode(), text[middle:end].tobytes().decode()
+        pair = text[start:middle].tobytes().decode(), text[middle:end].tobytes().decode()
+        detail_ends = self.detail_ends.numpy()
+        details = self.details.numpy()[detail_ends[row - 1] if row else 0 : detail_ends[row]].tobytes()
+        occurrences = json.loads(details).get("occurrences", ()) if details else ()
+        return AnnotatedPair(pair, map(Occurrence.from_json, occurrences)) if occurrences else pair
+
+    def normalized_hashes(self) -> Tensor:
+        """`source_hashes`, of the sources in NFC. An earlier release may have stored another form."""
+        if unicodedata.is_normalized("NFC", self.text.numpy().tobytes().decode()):
+            return self.source_hashes
+        return _hashes(normalized(source) for source, _ in self.pairs())
 
     def pairs(self) -> list[Pair]:
         return [self.pair(row) for row in range(len(self.lengths))]
@@ -114,11 +125,8 @@ class Shard:
     def records(self) -> list[Record]:
         columns = zip(self.passage_spans.tolist(), self.passage_lengths.tolist(), strict=True)
         passages = (Passage((a, b), (c, d), length) for (a, b, c, d), length in columns)
-        details = np.split(self.details.numpy(), self.detail_ends.numpy())
-        return [
-            Record(pair, [next(passages) for _ in range(count)], json.loads(detail.tobytes() or "{}"))
-            for pair, count, detail in zip(self.pairs(), self.passage_counts.tolist(), details, strict=False)
-        ]
+        counts = zip(self.pairs(), self.passage_counts.tolist(), strict=True)
+        return [Record(pair, [next(passages) for _ in range(count)]) for pair, count in counts]
 
     def without(self, rows: Iterable[int]) -> tuple["Shard", Tensor]:
         """The shard without those pairs, and a mask of the keys that remain."""
@@ -131,6 +139,11 @@ class Shard:
     @property
     def _by_key(self) -> tuple[Tensor, ...]:
         return self.keys, self.values, self.predictions, self.log_probs
+
+
+def _details(pair: Pair) -> str:
+    occurrences = [each.to_json() for each in occurrences_of(pair)]
+    return json.dumps({"occurrences": occurrences}) if any(occurrences) else ""
 
 
 def _from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:

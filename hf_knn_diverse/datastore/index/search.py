@@ -12,6 +12,7 @@ from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.datastore.index.finders import ExactFinder, FaissGpuFinder, Finder, IndexFinder
 from hf_knn_diverse.distributed import process_count
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.kernels.forking import survive_forks
 from hf_knn_diverse.retrieval.neighbors import Neighbors
 
 logger = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ _GPU_MEMORY_SHARE = 0.5  # the rest is for decoding
 
 class Searcher:
     def __init__(self, contents: Contents) -> None:
+        survive_forks()
         self.contents = contents
         self._finders: dict[torch.device, tuple[Finder, torch.device, Tensor]] = {}
         self._predictions: dict[torch.device, tuple[Tensor, Tensor]] = {}

@@ -9,10 +9,21 @@ from typing import Any
 from translate.lang.data import languages as LANGUAGE_FACTS
 from translate.storage.pypo import escapeforpo, quoteforpo
 
-from hf_knn_diverse.documents.drafts import Translate, draft
-from hf_knn_diverse.documents.po.catalog import PluralRule, forms_of, messages_of, parse_po, strings_of
+from hf_knn_diverse.documents.drafts import Accept, Drafts, Outcome, Translate, draft
+from hf_knn_diverse.documents.po.catalog import (
+    PluralRule,
+    as_gettext_reads_it,
+    forms_of,
+    messages_of,
+    parse_po,
+    strings_of,
+)
+from hf_knn_diverse.documents.po.formats import directives_match, formats_of, may_number_arguments
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.results import Candidate
 from hf_knn_diverse.text.languages import check_declared, normalize, primary_language
+from hf_knn_diverse.text.placeholders import placeholders_match
+from hf_knn_diverse.text.source_text import entry_text
 
 _MSGSTR = re.compile(r'^msgstr.*(?:\n\s*(?:"|msgstr).*)*', re.MULTILINE)  # every form, to its last line
 _FLAGS_OR_LATER = re.compile(r"^(?:#,|#\||msgctxt|msgid)", re.MULTILINE)
@@ -21,8 +32,9 @@ _UTF_8 = {"Content-Type": "text/plain; charset=UTF-8"}
 
 def fill(
     content: bytes, path: Path, translate: Translate, source_lang: str | None, target_lang: str | None
-) -> tuple[bytes, list[bool]]:
-    """The new file, and whether each untranslated entry was filled."""
+) -> tuple[bytes, list[Outcome]]:
+    """The new file, and what became of each untranslated entry."""
+    content = as_gettext_reads_it(content, path)
     catalog = parse_po(content, path)
     header = catalog.parseheader()
     check_declared(header.get("X-Source-Language"), source_lang, path)
@@ -31,16 +43,19 @@ def fill(
     rule = PluralRule.of(header | fields, path) or PluralRule()
 
     units = [unit for unit in messages_of(catalog) if not all(strings_of(unit.target)[: rule.forms])]
-    sources = [source for unit in units for source, target in forms_of(unit, rule) if not target]
-    drafts = dict(zip(sources, draft(sources, translate, path), strict=True))
-
-    file = _Entries(content, catalog)
-    outcomes = []
+    requests = [
+        _request(unit, source, form, rule)
+        for unit in units
+        for source, target, form in forms_of(unit, rule)
+        if not target
+    ]
+    drafts, file, outcomes = iter(draft(requests, translate)), _Entries(content, catalog), []
     for unit in units:
-        forms = [[target] if target else drafts[source] for source, target in forms_of(unit, rule)]
-        outcomes.append(all(forms))
-        if all(forms):
-            file[unit] = _filled(file[unit], unit, forms)
+        forms = [Drafts([target], None) if target else next(drafts) for _, target, _ in forms_of(unit, rule)]
+        error = next(filter(None, (each.error for each in forms)), None)
+        outcomes.append(Outcome(f"line {unit.line_number:,}", error))
+        if not error:
+            file[unit] = _filled(file[unit], unit, [each.texts for each in forms])
 
     encoding = catalog.encoding
     if "Content-Type" in fields or not _can_encode(file.text(), encoding):
@@ -48,6 +63,20 @@ def fill(
     if fields:
         _update_header(file, catalog.header(), header | fields)
     return file.bom + file.text().encode(encoding), outcomes
+
+
+def _request(unit: Any, source: str, form: int | None, rule: PluralRule) -> tuple[str, Accept]:
+    """The text to translate for one form, and the test of a candidate. msgfmt compares it with the plural."""
+    formats, plural = formats_of(unit), strings_of(unit.source)[-1]
+    may_omit = form == rule.singular and not rule.singular_is_shared and rule.forms > 1
+    if not directives_match(plural, source, formats, may_omit):
+        source = plural
+
+    def accept(candidate: Candidate) -> bool:
+        is_valid = directives_match(plural, candidate.text, formats, may_omit)
+        return is_valid and (candidate.stored or placeholders_match(source, candidate.text))
+
+    return entry_text(source, unit.getcontext(), form, may_number_arguments(formats)), accept
 
 
 class _Entries:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from lxml import etree
 
-from hf_knn_diverse.documents.drafts import Translate, draft
+from hf_knn_diverse.documents.drafts import Accept, Outcome, Translate, draft
 from hf_knn_diverse.documents.markup import PARSER_OPTIONS, XML, Element, name_of, plain_text, xml_errors
-from hf_knn_diverse.documents.xliff.inline_codes import TaggedText
+from hf_knn_diverse.documents.xliff.inline_codes import TaggedText, phrase_tags_are_nested
 from hf_knn_diverse.documents.xliff.segments import (
+    MEMOQ,
+    PHRASE,
     UNITS,
     Segment,
     language_declaration,
@@ -17,15 +19,19 @@ from hf_knn_diverse.documents.xliff.segments import (
     segments_of,
 )
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.results import Candidate
 from hf_knn_diverse.text.languages import check_declared
+from hf_knn_diverse.text.placeholders import placeholders_match
+from hf_knn_diverse.text.source_text import entry_text
 
 ORIGIN = "knn-diverse"
+_UNCONFIRMED = {"approved": "no", PHRASE + "confirmed": "0", MEMOQ + "status": "MachineTranslated"}
 
 
 def fill(
     content: bytes, path: Path, translate: Translate, source_lang: str | None, target_lang: str | None
-) -> tuple[bytes, list[bool]]:
-    """The new file, and whether each untranslated segment was filled."""
+) -> tuple[bytes, list[Outcome]]:
+    """The new file, and what became of each untranslated segment."""
     with xml_errors(path):
         root = etree.fromstring(content, etree.XMLParser(strip_cdata=False, **PARSER_OPTIONS))
     if name_of(root) != "xliff":
@@ -37,21 +43,26 @@ def fill(
             segments += wanted
 
     sources = [TaggedText(segment.source) for segment in segments]
-    drafts = draft([source.text for source in sources], translate, path)
-    for segment, source, texts in zip(segments, sources, drafts, strict=True):
+    drafts = draft(list(map(_request, segments, sources)), translate)
+    outcomes = []
+    for segment, source, (texts, error) in zip(segments, sources, drafts, strict=True):
+        outcomes.append(Outcome(f"line {segment.source.sourceline:,} (id {segment.unit.get('id')})", error))
         if texts:
             (_fill_version_2 if name_of(segment.unit) == "unit" else _fill_version_1)(segment, source, texts)
-    return _serialize(root, content), [bool(texts) for texts in drafts]
+    return _serialize(root, content), outcomes
+
+
+def _request(segment: Segment, source: TaggedText) -> tuple[str, Accept]:
+    def accept(candidate: Candidate) -> bool:
+        is_nested = phrase_tags_are_nested(candidate.text) or not phrase_tags_are_nested(source.text)
+        return is_nested and placeholders_match(source.text, candidate.text)
+
+    return entry_text(source.text, segment.context), accept
 
 
 def _needs_translation(segment: Segment) -> bool:
-    locked = segment.trados is not None and segment.trados.get("locked") == "true"
-    return (
-        segment.translatable
-        and segment.untranslated
-        and not locked
-        and bool(plain_text(segment.source).strip())
-    )
+    is_open = segment.translatable and not segment.locked
+    return is_open and segment.untranslated and bool(plain_text(segment.source).strip())
 
 
 def _declare_languages(unit: Element, source_lang: str | None, target_lang: str | None, path: Path) -> None:
@@ -71,8 +82,7 @@ def _fill_version_1(segment: Segment, source: TaggedText, texts: list[str]) -> N
         target.set("state-qualifier", "mt-suggestion")
     if segment.trados is not None:
         segment.trados.attrib.update({"conf": "Draft", "origin": "mt", "origin-system": ORIGIN})
-    if unit.get("approved") == "yes":
-        unit.set("approved", "no")
+    unit.attrib.update({name: value for name, value in _UNCONFIRMED.items() if name in unit.attrib})
     is_marked = name_of(segment.source) == "mrk"
     source.write(texts[0], _mark_in(target, segment) if is_marked else target)
 

@@ -5,8 +5,11 @@ import itertools
 import re
 from collections import Counter
 
-from hf_knn_diverse.documents.markup import Element, name_of, walk
+from lxml import etree
 
+from hf_knn_diverse.documents.markup import Element, is_protected, name_of, walk
+
+_SPAN = "protected-span"  # our own wrapper, which never reaches a file
 _PAIR_ENDS = {"bpt", "ept", "bx", "ex", "sc", "ec", "sm", "em"}
 
 
@@ -14,7 +17,7 @@ class TaggedText:
     """A source segment as text in which `<x1>`, `</x1>` and `<x2/>` stand for its inline elements."""
 
     def __init__(self, source: Element) -> None:
-        parts = list(walk(source))
+        parts = list(walk(_with_marked_spans_wrapped(source), protect=True))
         words = "".join(part for part in parts if isinstance(part, str))
         name = next("x" * n for n in itertools.count(1) if not re.search(f"</?{'x' * n}\\d", words))
         self._tag = re.compile(f"(</?{name}\\d+/?>)")
@@ -63,9 +66,32 @@ class TaggedText:
             else:
                 parent.append(copy.deepcopy(code))
             parent[-1].tail = text
+        etree.strip_tags(target, _SPAN)
 
     def without_tags(self, translation: str) -> str:
-        return self._tag.sub("", translation)
+        """The translation with the text of its protected spans, and no codes."""
+
+        def text_of(tag: re.Match[str]) -> str:
+            event, code = self._codes[tag[0]]
+            return "".join(code.itertext()) if event == "code" and name_of(code) in (_SPAN, "mrk") else ""
+
+        return self._tag.sub(text_of, translation)
+
+
+def _with_marked_spans_wrapped(source: Element) -> Element:
+    """XLIFF 2 may protect the text between two empty markers, `sm` and `em`. That becomes one element."""
+    if not any(map(is_protected, source.iter("{*}sm"))):
+        return source
+    source = copy.deepcopy(source)
+    for start in filter(is_protected, list(source.iter("{*}sm"))):
+        following = list(start.itersiblings())
+        ends = [each.get("startRef") == start.get("id") and name_of(each) == "em" for each in following]
+        span = etree.Element(_SPAN)
+        start.addprevious(span)
+        span.extend([start, *(following[: ends.index(True) + 1] if any(ends) else following)])
+        if any(ends):
+            span.tail, span[-1].tail = span[-1].tail, None
+    return source
 
 
 def _pairing_key(code: Element) -> object:
@@ -73,6 +99,12 @@ def _pairing_key(code: Element) -> object:
     if name_of(code) in _PAIR_ENDS:
         return code.get("rid") or code.get("startRef") or code.get("id") or code
     return code
+
+
+def phrase_tags_are_nested(text: str) -> bool:
+    """Phrase keeps its pairs in the text, as `{1>` and `<1}`."""
+    found = re.findall(r"\{([\w^]+)>|<([\w^]+)\}", text)
+    return _is_nested([f"<{opens}>" if opens else f"</{closes}>" for opens, closes in found])
 
 
 def _is_nested(tags: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The segments of XLIFF 1.2, with the statuses of Trados, and of XLIFF 2."""
+"""The segments of XLIFF 1.2, with the statuses of Trados, Phrase and memoQ, and of XLIFF 2."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +7,9 @@ from hf_knn_diverse.documents.markup import Element, name_of, plain_text
 
 UNITS = ("trans-unit", "unit")  # of versions 1.2 and 2
 _NEW_STATES = {"new", "needs-translation", "initial"}
+_DONE_STATES = {"final", "signed-off"}
+PHRASE, MEMOQ = "{http://www.memsource.com/mxlf/2.0}", "{MQXliff}"
+_MEMOQ_CONFIRMED = {"ManuallyConfirmed", "Reviewer1Confirmed", "Reviewer2Confirmed", "Proofread"}
 _TRADOS_DRAFTS = {"Draft", "RejectedTranslation", "RejectedSignOff"}
 
 
@@ -25,16 +28,41 @@ class Segment:
         return next(filter(None, flags), "yes") != "no"
 
     @property
+    def locked(self) -> bool:
+        flags = [self.unit.get(PHRASE + "locked"), self.unit.get(MEMOQ + "locked")]
+        flags.append(None if self.trados is None else self.trados.get("locked"))
+        return not {"true", "1", "locked"}.isdisjoint(flags)
+
+    @property
+    def context(self) -> str:
+        """The resource's name, such as a program's key for the string."""
+        return self.unit.get("resname") or self.unit.get("name") or ""
+
+    @property
     def untranslated(self) -> bool:
         """No text, or the copy of the source that tools put into a new target."""
         text = plain_text(self.target).strip()
-        return not text or (self.state in _NEW_STATES and text == plain_text(self.source).strip())
+        is_new = self.state in _NEW_STATES or self.locked or self._is_unconfirmed
+        return not text or (is_new and text == plain_text(self.source).strip())
 
     @property
     def awaits_review(self) -> bool:
         if self.trados is not None and self.trados.get("conf"):
             return self.trados.get("conf") in _TRADOS_DRAFTS
-        return self.state in _NEW_STATES or self.state.startswith("needs-")
+        is_unapproved = self.unit.get("approved") == "no" and self.state not in _DONE_STATES
+        return (
+            self.state in _NEW_STATES
+            or self.state.startswith("needs-")
+            or is_unapproved
+            or self._is_unconfirmed
+        )
+
+    @property
+    def _is_unconfirmed(self) -> bool:
+        status = self.unit.get(MEMOQ + "status")
+        return self.unit.get(PHRASE + "confirmed") in ("0", "false") or bool(
+            status and status not in _MEMOQ_CONFIRMED
+        )
 
 
 def language_declaration(unit: Element) -> tuple[Element, str, str]:

@@ -19,4 +19,4 @@ class Constraints:
     def __call__(self, settings: Settings, sentences: Sequence[Sentence]) -> Constraint | None:
         if not settings.keep_placeholders:
             return None
-        return PlaceholderConstraint(sentences, self._token_texts, self._end_ids)
+        return PlaceholderConstraint(sentences, self._token_texts, self._end_ids, settings.number_arguments)

@@ -3,6 +3,7 @@
 Each beam carries a state: the placeholders that are still pending, and the one that it is in the middle of.
 """
 
+import functools
 import itertools
 import re
 from collections.abc import Sequence
@@ -19,7 +20,8 @@ from hf_knn_diverse.tokenization.token_texts import TokenTexts
 
 OPENERS = "%{<[$"
 _POSITIONAL = re.compile(r"%(?![%m({])(?!\d+(\$|$))")  # printf fills these in order
-_UNFINISHED = re.compile(r"%(?!-)[-+#\d.*$]+")  # may yet become a placeholder; "50%-Anteil" must pass
+_UNFINISHED = re.compile(r"%(?!-)[-+#'\d.*$]+")  # may yet become a placeholder; "50%-Anteil" must pass
+_SUM = re.compile(r"\$\d")  # may yet become $12
 _LATE_COST = 3.0  # nats, for adding a pending placeholder where the model wanted to end
 _EARLY_END_COST = (
     20.0  # nats, on all options of a beam that wants to end too early, so that others replace it
@@ -36,33 +38,30 @@ class PendingPlaceholders:
     partial: str = ""
 
     @classmethod
-    def of(cls, source: str, placeholders: Sequence[str]) -> "PendingPlaceholders":
+    def of(cls, source: str, placeholders: Sequence[str], may_number: bool = True) -> "PendingPlaceholders":
         prose = source
         for placeholder in sorted(set(placeholders), key=len, reverse=True):
             prose = prose.replace(placeholder, " ")
         literal = {character for character in OPENERS if character in prose}
         literal.update(found[0] for found in placeholders if found[0].isalpha())  # a respelled name
         if any(character.isdigit() for character in prose):
-            literal.add("%")  # "5 percent"
+            literal.update("%$")  # "5 percent", "5 dollars"
         ways = [tuple(placeholders)]
         positional = [found for found in placeholders if _POSITIONAL.match(found)]
-        if len(positional) > 1 and "*" not in "".join(positional):
+        if may_number and len(positional) > 1 and "*" not in "".join(positional):
             numbered = (f"%{number}${found[1:]}" for number, found in enumerate(positional, 1))
             ways.append((*numbered, *(found for found in placeholders if found not in positional)))
         openers = "%{<" + "".join(found[0] for found in placeholders)
         return cls(tuple(ways), "".join(sorted(set(openers))), "".join(sorted(literal)))
 
     @property
-    def size(self) -> int:
-        """In characters, and so at most that many tokens."""
-        return max(sum(map(len, way)) for way in self.ways)
-
-    @property
-    def next_text(self) -> str:
-        """Text that would bring the beam closer to having them all."""
-        remaining = [found for way in self.ways for found in _may_come_next(way)]
-        rests = (found.removeprefix(self.partial) for found in remaining if found.startswith(self.partial))
-        return next(itertools.chain(rests, remaining), "")
+    def remaining_texts(self) -> list[str]:
+        """Texts that write all pending placeholders. The first ends the one under way."""
+        for way in self.ways:
+            for found in _may_come_next(way):
+                if found.startswith(self.partial):
+                    return [found.removeprefix(self.partial), *_without(way, found)]
+        return list(self.ways[0])
 
     @property
     def is_watchful(self) -> bool:
@@ -79,7 +78,8 @@ class PendingPlaceholders:
             return replace(self, ways=written, partial="")
         if any(found.startswith(text) for way in self.ways for found in _may_come_next(way)):
             return replace(self, partial=text)
-        if text[0] not in self.literal or PLACEHOLDER.match(text) or NUMBERED.match(text):
+        is_complete = PLACEHOLDER.match(text) and not _SUM.fullmatch(text)
+        if text[0] not in self.literal or is_complete or NUMBERED.match(text):
             return None
         if NUMBERED.match(text + "]") or _UNFINISHED.fullmatch(text):
             return replace(self, partial=text)
@@ -89,9 +89,10 @@ class PendingPlaceholders:
 UNCONSTRAINED = PendingPlaceholders(ways=((),), openers="", literal="")  # allows anything
 
 
+@functools.lru_cache(maxsize=4_096)
 def _may_come_next(remaining: tuple[str, ...]) -> list[str]:
-    in_order = [found for found in remaining if _POSITIONAL.match(found)]
-    return [found for found in remaining if found not in in_order or found == in_order[0]]
+    first = next(filter(_POSITIONAL.match, remaining), None)
+    return [found for found in remaining if found == first or not _POSITIONAL.match(found)]
 
 
 def _without(remaining: tuple[str, ...], found: str) -> tuple[str, ...]:
@@ -103,18 +104,26 @@ class PlaceholderConstraint:
     """A `Constraint` that numbers the states of one batch as it meets them."""
 
     def __init__(
-        self, sentences: Sequence[Sentence], token_texts: TokenTexts, end_ids: Sequence[int]
+        self,
+        sentences: Sequence[Sentence],
+        token_texts: TokenTexts,
+        end_ids: Sequence[int],
+        may_number: bool = True,
     ) -> None:
         self._limits = np.array([[sentence.most_new_tokens] for sentence in sentences])
         self._token_texts = token_texts
         self._end_ids = np.array(end_ids)
         self._pendings: list[PendingPlaceholders] = []
         self._state_of: dict[PendingPlaceholders, int] = {}
-        self._facts = np.empty((0, 3), np.int64)  # per state: is watchful, size, needed token
+        self._facts = np.empty(
+            (0, 3), np.int64
+        )  # per state: is watchful, tokens still needed, the first of them
         self._transitions: dict[tuple[int, int], int] = {}
         for each in sentences:
             self._add(
-                UNCONSTRAINED if each.required is None else PendingPlaceholders.of(each.text, each.required)
+                UNCONSTRAINED
+                if each.required is None
+                else PendingPlaceholders.of(each.text, each.required, may_number)
             )
 
     def needed_tokens(self, states: np.ndarray) -> np.ndarray:
@@ -134,8 +143,10 @@ class PlaceholderConstraint:
         moves = zip(options.states[changing].tolist(), options.tokens[changing].tolist(), strict=True)
         states = options.states.copy()
         states[changing] = [self._after(move) for move in moves]
-        must_write = (size > 0) & (size >= (self._limits[beams.sentences] - beams.lengths)[..., None] - 1)
-        scores[early_ends | (states == _BROKEN) | must_write & (options.tokens != needed)] = -np.inf
+        # An option must leave room for the tokens that are still needed after it, and for EOS.
+        room = (self._limits[beams.sentences] - beams.lengths)[..., None] - 2
+        lacks_room = (size > 0) & (self._facts[states, 1] > room) & (options.tokens != needed)
+        scores[early_ends | (states == _BROKEN) | lacks_room] = -np.inf
         return replace(options, scores=scores, states=states.clip(min=0))
 
     def states_along(self, state: int, tokens: list[int]) -> list[int]:
@@ -157,6 +168,10 @@ class PlaceholderConstraint:
     def _add(self, pending: PendingPlaceholders) -> None:
         self._state_of[pending] = len(self._pendings)
         self._pendings.append(pending)
-        needed = self._token_texts.spelling(pending.next_text) if pending.next_text else self._end_ids[0]
+        needed = [token for text in pending.remaining_texts for token in self._token_texts.spelling(text)]
         self._facts = with_rows(self._facts, len(self._pendings))
-        self._facts[self._state_of[pending]] = pending.is_watchful, pending.size, needed
+        self._facts[self._state_of[pending]] = (
+            pending.is_watchful,
+            len(needed),
+            [*needed, self._end_ids[0]][0],
+        )
