@@ -44,7 +44,7 @@ def pairs(arguments, corpus, split):
 
 def store(arguments, corpus, size=None):
     """Of the training set, or of `size` pairs spread over it."""
-    path = _cache(arguments) / "stores" / (f"{corpus}-{size}" if size else corpus)
+    path = cache(arguments) / "stores" / (f"{corpus}-{size}" if size else corpus)
     if path.exists():
         return Datastore.from_pretrained(path)
     train = pairs(arguments, corpus, "train")
@@ -55,13 +55,13 @@ def translator(arguments, corpus, precision=None, size=None):
     return DiverseTranslator(*t5(arguments.model), store(arguments, corpus, size), precision=precision)
 
 
-def _cache(arguments):
+def cache(arguments):
     return arguments.cache if arguments.model == MODEL else arguments.cache / Path(arguments.model).name
 
 
 def fixed_rule(arguments, corpus):
     """The paper's k, weight and temperature, tuned by greedy BLEU on 500 dev sentences in int8 on a CPU."""
-    path = _cache(arguments) / f"rule-{corpus}.json"
+    path = cache(arguments) / f"rule-{corpus}.json"
     if not path.exists():
         tuning = translator(arguments, corpus, None if torch.cuda.is_available() else "int8")
         path.write_text(

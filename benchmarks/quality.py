@@ -2,7 +2,7 @@
 
 import common
 
-from hf_knn_diverse.datastore import index
+from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.metrics import bleu
 
 NEWS_LINES = 500
@@ -26,7 +26,7 @@ def main():
     parser.add_argument("--exact", action="store_true", help="search as a GPU does, without the FAISS index")
     arguments = parser.parse_args()
     if arguments.exact:
-        index.has_faiss = lambda: False
+        faiss_index.has_faiss = lambda: False
     news = common.pairs(arguments, "newstest2014", "test")[:NEWS_LINES]
     common.print_header("Store", "Test sentences in it", "System", "Its test set", "News")
     for corpus in arguments.corpora:

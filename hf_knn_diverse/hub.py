@@ -7,6 +7,8 @@ from pathlib import Path
 
 from hf_knn_diverse.errors import UserError
 
+MOST_FILES_IN_A_COMMIT = 100  # as the Hub advises
+
 
 class Repository:
     """A model repository, created if need be. One that exists keeps its visibility."""
@@ -30,12 +32,15 @@ class Repository:
             return Path(self._api.hf_hub_download(self.id, name)).read_bytes()
 
     def commit(self, files: Mapping[str, Path | bytes], message: str, deleted: Iterable[str] = ()) -> None:
+        """Add the files in their order and then delete, in as many commits as it takes."""
         from huggingface_hub import CommitOperationAdd, CommitOperationDelete
 
         with self._errors():
             additions = (CommitOperationAdd(*item) for item in files.items())
             operations: list = [*additions, *map(CommitOperationDelete, deleted)]
-            self._api.create_commit(self.id, operations, commit_message=message)
+            for start in range(0, len(operations), MOST_FILES_IN_A_COMMIT):
+                part = operations[start : start + MOST_FILES_IN_A_COMMIT]
+                self._api.create_commit(self.id, part, commit_message=message)
 
     def _errors(self) -> AbstractContextManager[None]:
         return hub_errors(f"Pushing to {self.id} failed")

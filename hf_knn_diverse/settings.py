@@ -13,6 +13,7 @@ Scorer = Callable[[str, list[str]], Iterable[float]]  # higher is better
 PLL_MODEL = "google-bert/bert-base-multilingual-cased"  # judges fluency
 MOST_NEIGHBORS = 2_048
 MOST_CANDIDATES = 512
+DEFAULT_EXAMPLES, MOST_EXAMPLES = 3, 32
 _BEAMS_PER_CANDIDATE = 1.4  # spread search chooses its list from a larger pool
 _FEWEST_BEAMS = 4
 
@@ -22,6 +23,15 @@ class Search(enum.StrEnum):
     GROUPS = "groups"
     BEAM = "beam"
     SAMPLE = "sample"
+
+
+_SEARCH_OF = {
+    "groups": Search.GROUPS,
+    "diversity_penalty": Search.GROUPS,
+    "top_p": Search.SAMPLE,
+    "sampling_temperature": Search.SAMPLE,
+    "diversity": Search.SPREAD,
+}
 
 
 class Precision(enum.StrEnum):
@@ -38,6 +48,7 @@ class Retrieval:
     perturbation: Callable[[Any], Any] | None = None  # see `retrieval.perturbations`
     uniquify: bool = False
     keep_meaning: bool | None = None  # None: unless a weight and a temperature ask for the paper's rule
+    gate: Callable[..., Any] | None = None  # one's own rule for the weight and the temperature
 
     def __post_init__(self) -> None:
         check_range("k", self.k, 1, MOST_NEIGHBORS)
@@ -46,6 +57,9 @@ class Retrieval:
             raise UserError(f"temperature must be above 0, not {self.temperature}.")
         if self.perturbation is not None and not callable(self.perturbation):
             raise UserError(f"perturbation must be one such as RandomizedKNN(2), not {self.perturbation!r}.")
+
+        if self.gate is not None and not callable(self.gate):
+            raise UserError(f"gate must be a function, not {self.gate!r}.")
 
     @property
     def keeps_meaning(self) -> bool:
@@ -62,6 +76,9 @@ class Settings(Retrieval):
     groups: int | None = None  # for groups; None: one per beam
     diversity_penalty: float = 0.5  # for groups
     top_p: float = 0.9  # for sample
+    sampling_temperature: float = 1.0  # for sample; transformers calls it `temperature`
+    length_penalty: float = 1.0  # a score is the log-probability over the length to this power
+    examples: int | None = None  # stored pairs in a language model's prompt; None: as many as its keys had
     seed: int | None = 0
     keep_placeholders: bool = True
     number_arguments: bool = True  # printf's may be reordered, as in %2$s ... %1$s
@@ -87,6 +104,9 @@ class Settings(Retrieval):
         check_range("diversity", self.diversity, 0, 1)
         check_range("diversity_penalty", self.diversity_penalty, 0)
         check_range("top_p", self.top_p, 0, 1)
+        check_range("sampling_temperature", self.sampling_temperature, 1e-3)
+        check_range("length_penalty", self.length_penalty, -10, 10)
+        check_range("examples", self.examples, 0, MOST_EXAMPLES)
         check_range("seed", self.seed, 0)
         check_range("max_new_tokens", self.max_new_tokens, 1)
         check_range("batch_size", self.batch_size, 1)
@@ -103,6 +123,26 @@ class Settings(Retrieval):
     @property
     def group_count(self) -> int:
         return (self.groups or self.beam_count) if self.search == Search.GROUPS else 1
+
+
+def with_search(given: dict[str, Any]) -> dict[str, Any]:
+    """A caller's options, with the search that they imply. One that it would ignore is refused."""
+    given = {name: value for name, value in given.items() if value is not None or name not in _SEARCH_OF}
+    implied = {name: search for name, search in _SEARCH_OF.items() if name in given}
+    search = given.get("search") or next(iter(implied.values()), None)
+    for name, its in implied.items():
+        if its != search:
+            raise UserError(
+                f"{name} belongs to the search {its}, and not to {search}. Leave one of them out."
+            )
+    if search == Search.SAMPLE and given.get("beams"):
+        raise UserError("Sampling has no beams. Give the number of samples as n.")
+    if search == Search.SAMPLE and given.get("temperature") and given.get("weight") is None:
+        raise UserError(
+            "temperature divides the neighbours' distances. Sampling's is sampling_temperature. "
+            "If you do mean the neighbours', give their weight too."
+        )
+    return given | {"search": search} if search else given
 
 
 def check_range(name: str, value: float | None, least: float, most: float = math.inf) -> None:

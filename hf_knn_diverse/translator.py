@@ -1,9 +1,12 @@
 """Text in, candidates out."""
 
 import functools
+import logging
+import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import fields, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, fields, replace
+from statistics import fmean
 from typing import Any, Self
 
 import torch
@@ -14,13 +17,15 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import StrPath
 from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.metrics import mbr_chrf
+from hf_knn_diverse.models.adapters import unwrapped
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.presets import expand
 from hf_knn_diverse.results import Translation
-from hf_knn_diverse.settings import Settings
-from hf_knn_diverse.text.source_text import facts_of
+from hf_knn_diverse.settings import Settings, with_search
+from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.source_text import facts_of, normalized
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.task import Task
 from hf_knn_diverse.translation.batches import BatchSearch
@@ -28,8 +33,21 @@ from hf_knn_diverse.translation.choice import rank
 from hf_knn_diverse.translation.lists import SentenceLists
 from hf_knn_diverse.translation.lost_characters import LostCharacters
 from hf_knn_diverse.translation.pipeline import Pipeline
+from hf_knn_diverse.translation.scoring import forced, token_texts
 from hf_knn_diverse.translation.segments import SegmentTranslator
 
+logger = logging.getLogger(__name__)
+
+_UNUSED_SETTINGS = (
+    "repetition_penalty",
+    "encoder_repetition_penalty",
+    "encoder_no_repeat_ngram_size",
+    "min_length",
+    "min_new_tokens",
+    "sequence_bias",
+    "begin_suppress_tokens",
+    "exponential_decay_length_penalty",
+)
 _MOST_TARGETS_TO_READ = 50_000  # for the words that the tokenizer cannot write
 
 
@@ -47,6 +65,8 @@ class DiverseTranslator:
         template: str | None = None,
         precision: str | None = None,
     ) -> None:
+        model = unwrapped(model)
+        _warn_of_unused_settings(model)
         if store:
             store.check_model(model)
             _check_matches(store.task, source_lang=source_lang, target_lang=target_lang, template=template)
@@ -62,9 +82,8 @@ class DiverseTranslator:
         self.precision = precision
         self.codec = Codec(model, tokenizer, self.task)
         self.searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
-        lost = LostCharacters(
-            self.codec, self._targets_with_unknown, lambda pairs: self._scorer.log_likelihoods(pairs)
-        )
+        lost = LostCharacters(self.codec, self._targets_with_unknown, self._log_likelihoods)
+        self._forcing = threading.Lock()
         self._lists = SentenceLists(self.searcher, store, lost)
 
     @classmethod
@@ -78,11 +97,12 @@ class DiverseTranslator:
         **options: Any,
     ) -> Self:
         """Open a store's folder or Hub id with its model. `model` says where that is, or stands alone."""
-        opened = None if store is None else Datastore.from_pretrained(store, revision)
-        name = model or (opened.model_id if opened else None)
-        if not name:
-            raise UserError("No model is named. Give a store that was built from a saved model, or a model.")
-        return cls(*load_model(name, device), opened, **options)
+        if store is not None:
+            opened = Datastore.from_pretrained(store, revision)
+            return cls(*opened.load_model(model, device), opened, **options)
+        if not model:
+            raise UserError("No model is named. Give a store, or a model.")
+        return cls(*load_model(model, device), **options)
 
     def __call__(self, sources: str | Iterable[str], **options: Any) -> list[Translation]:
         """One `Translation` for each source, in order. A blank source gets one blank candidate."""
@@ -90,22 +110,53 @@ class DiverseTranslator:
 
     def stream(self, sources: str | Iterable[str], **options: Any) -> Iterator[Translation]:
         """Yield what a call returns, reading only a few batches ahead."""
-        return self.pipeline(self.settings(**options))(
-            _texts([sources] if isinstance(sources, str) else sources)
-        )
+        return self.pipeline(self.settings(**options))(_texts(sources))
+
+    def score(
+        self, sources: str | Iterable[str], targets: str | Iterable[str], **options: Any
+    ) -> list[float]:
+        """Each target's mean log-probability per token, under the model and the store."""
+        return [fmean(each for _, each in its) for its in self.score_tokens(sources, targets, **options)]
+
+    def score_tokens(
+        self, sources: str | Iterable[str], targets: str | Iterable[str], **options: Any
+    ) -> list[list[tuple[str, float]]]:
+        """Each target's tokens with their log-probabilities. The last is EOS, whose text is empty."""
+        sides = [[normalized(text).strip() for text in _texts(side)] for side in (sources, targets)]
+        if len(sides[0]) != len(sides[1]):
+            raise UserError(
+                f"There are {len(sides[0])} sources and {len(sides[1])} targets. Give one for each."
+            )
+        pairs, results = list(zip(*sides, strict=True)), {}
+        with self._forcing:  # the extractor hooks its model
+            for number, each in forced(self.extractor, self.store, self.settings(**options), pairs):
+                texts = [*token_texts(self.codec, pairs[number], each.tokens[:-1, 0].tolist()), ""]
+                results[number] = list(zip(texts, each.log_probs[:, 0].tolist(), strict=True))
+        if missing := set(range(len(pairs))) - results.keys():
+            raise UserError(f"Pair {min(missing) + 1:,} is too long for the model. Split it into sentences.")
+        return [results[number] for number in range(len(pairs))]
+
+    def __reduce__(self) -> tuple:
+        """A pickle holds what the translator was made from."""
+        options: dict[str, Any] = asdict(self.task) | {"precision": self.precision}
+        return functools.partial(type(self), **options), (self.model, self.tokenizer, self.store)
 
     def settings(self, tuned: bool = True, **options: Any) -> Settings:
         """The defaults, then what `tune` saved in the store unless `tuned` is false, then `options`."""
         saved = self.store.settings if self.store and tuned and not options.get("preset") else {}
         if "weight" in saved:  # only the caller can ask for the paper's rule
             saved["keep_meaning"] = not {"weight", "temperature"} <= options.keys()
-        options = expand(saved | options)
+        options = expand(saved | with_search(options))
         known = [field.name for field in fields(Settings)]
         if unknown := options.keys() - set(known):
             raise UserError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
         settings = Settings(**options)
-        if not self.store and (settings.weight or settings.temperature or settings.perturbation):
+        if not self.store and (
+            settings.weight or settings.temperature or settings.perturbation or settings.gate
+        ):
             raise UserError("A weight, a temperature or a perturbation needs a store. Give one.")
+        if settings.examples and not self.task.takes_examples:
+            raise UserError("Examples need a language model's store that was built with them.")
         return settings
 
     def require_store(self) -> Datastore:
@@ -137,8 +188,15 @@ class DiverseTranslator:
         return [results[number] for number in range(len(sources))]
 
     @functools.cached_property
-    def _scorer(self) -> KeyExtractor:
-        return KeyExtractor(self.searcher.model, self.tokenizer, self.task, None)
+    def extractor(self) -> KeyExtractor:
+        """Teacher forcing, in the translator's precision and with its packed weights."""
+        return KeyExtractor(
+            self.searcher.model, self.tokenizer, self.task, self.store.key_layer if self.store else None
+        )
+
+    def _log_likelihoods(self, pairs: Sequence[Pair]) -> list[float]:
+        with self._forcing:
+            return self.extractor.log_likelihoods(pairs)
 
     def _targets_with_unknown(self) -> list[str]:
         token = self.codec.unknown_id
@@ -147,8 +205,21 @@ class DiverseTranslator:
         )
 
 
-def _texts(sources: Iterable[object]) -> Iterator[str]:
-    for number, source in enumerate(sources, 1):
+def _warn_of_unused_settings(model: PreTrainedModel) -> None:
+    """A model's generation config also holds defaults for beams, lengths and sampling, which ours replace."""
+    config = model.generation_config
+    names = [name for name in _UNUSED_SETTINGS if getattr(config, name, None) not in (None, 0, 1)]
+    names += ["bad_words_ids of several tokens"] * any(len(ids) > 1 for ids in config.bad_words_ids or ())
+    if names:
+        logger.warning(
+            "The translator does not apply the model's %s. KNNLogitsProcessor does.", ", ".join(names)
+        )
+
+
+def _texts(sources: str | Iterable[object]) -> Iterator[str]:
+    if hasattr(sources, "keys") and not all(isinstance(sources[key], str) for key in sources):  # type: ignore[index]
+        raise UserError("These sources are columns, as of a dataset. Give one column, such as batch['en'].")
+    for number, source in enumerate([sources] if isinstance(sources, str) else sources, 1):
         if not isinstance(source, str):
             raise UserError(f"Source {number:,} is {source!r}, and not text.")
         yield source

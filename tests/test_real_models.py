@@ -67,7 +67,7 @@ def test_twenty_candidates_differ_and_keep_tags_that_t5_cannot_write(espresso):
         assert all(text.count("\n") == each.source.count("\n") for text in each.texts)
 
 
-def test_the_dial_raises_dp(espresso):
+def test_the_diversity_setting_raises_dp(espresso):
     lists = (espresso.translator(espresso.sources[:6], n=8, diversity=each) for each in (0, 0.5, 1))
     low, middle, high = (dp([each.texts for each in translations]) for translations in lists)
     assert low + 3 < middle < high - 3
@@ -86,9 +86,10 @@ def test_a_chat_model_learns_the_stores_terms(tmp_path):
     pairs = [pair for pair in iter_pairs(sample.MEMORY, "en", "de") if "drip tray" in pair[0]]
     store = Datastore.build(model, tokenizer, pairs, tmp_path / "store", source_lang="en", target_lang="de")
     translator = DiverseTranslator(model, tokenizer, store)
-    assert "Tropfschale" not in translator("Clean the drip tray.", weight=0)[0].texts[0]
+    assert "Tropfschale" not in translator("Clean the drip tray.", weight=0, examples=0)[0].texts[0]
     assert "Tropfschale" in translator("Clean the drip tray.", n=2)[0].texts[0]
     with KNNLogitsProcessor(model, store) as knn:
-        batch = tokenizer(store.task.prompt(pairs[1][0]), return_tensors="pt")
+        batch = tokenizer(store.prompt(pairs[1][0]), return_tensors="pt")
         ids = model.generate(**batch, logits_processor=[knn], max_new_tokens=20)
-    assert tokenizer.decode(ids[0, batch["input_ids"].shape[1] :], skip_special_tokens=True) == pairs[1][1]
+    answer = tokenizer.decode(ids[0, batch["input_ids"].shape[1] :], skip_special_tokens=True)
+    assert answer.partition("\n")[0].strip() == pairs[1][1]

@@ -9,8 +9,9 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 ENCODER_DECODERS = ["t5", "mt5", "marian", "fsmt", "bart", "mbart", "m2m_100"]
-DECODERS = ["gpt2", "llama", "mistral", "qwen2", "gemma2"]
+DECODERS = ["gpt2", "llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text"]
 ARCHITECTURES = ENCODER_DECODERS + DECODERS
+_ANY_DECODER = [*DECODERS, "phi3", "olmo2"]  # the package names neither of these two
 
 BOS, PAD, EOS, UNK = range(4)
 WORDS = ["the", "red", "big", "cat", "dog", "file", "die", "der", "rot", "Katze", "Hund", "Datei"]
@@ -36,7 +37,7 @@ def tiny_tokenizer(architecture="t5"):
     backend = Tokenizer(models.Unigram([(piece, -1.0) for piece in PIECES], unk_id=UNK))
     backend.pre_tokenizer = pre_tokenizers.Metaspace()
     backend.decoder = decoders.Metaspace()
-    is_decoder = architecture in DECODERS
+    is_decoder = architecture in _ANY_DECODER
     if not is_decoder:
         backend.post_processor = processors.TemplateProcessing(
             single="$A </s>", special_tokens=[("</s>", EOS)]
@@ -55,7 +56,7 @@ def tiny_tokenizer(architecture="t5"):
 def tiny_model(architecture="t5", seed=0, vocabulary=VOCABULARY, **config):
     ids = {"pad_token_id": PAD, "eos_token_id": EOS, "bos_token_id": BOS}
     config = ids | _sizes(architecture, vocabulary) | config
-    auto = hf.AutoModelForCausalLM if architecture in DECODERS else hf.AutoModelForSeq2SeqLM
+    auto = hf.AutoModelForCausalLM if architecture in _ANY_DECODER else hf.AutoModelForSeq2SeqLM
     with torch.random.fork_rng():
         model = auto.from_config(hf.AutoConfig.for_model(architecture, **config)).eval()
     model.generation_config = hf.GenerationConfig(**ids, decoder_start_token_id=EOS)
@@ -84,7 +85,7 @@ def _sizes(architecture, vocabulary):
         }
     if architecture == "gpt2":
         return {"vocab_size": vocabulary, "n_embd": WIDTH, "n_layer": 2, "n_head": 4, "n_positions": 192}
-    if architecture in DECODERS:
+    if architecture in _ANY_DECODER:
         return {
             "vocab_size": vocabulary,
             "hidden_size": WIDTH,
@@ -94,7 +95,7 @@ def _sizes(architecture, vocabulary):
             "num_key_value_heads": 2,
             "head_dim": 8,
             "max_position_embeddings": 192,
-            **({"sliding_window": 6} if architecture in ("mistral", "gemma2") else {}),
+            **({"sliding_window": 6} if architecture in ("mistral", "gemma2", "gemma3_text") else {}),
         }
     per_side = {"layers": 2, "attention_heads": 4, "ffn_dim": 48}
     sizes = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in per_side.items()}

@@ -29,7 +29,7 @@ def demo(
         path = Path(folder, "store")
         store = Datastore.build(*loaded, sample.MEMORY, path, source_lang="en", target_lang="de")
         translator = DiverseTranslator(*loaded, store)
-        alone, adapted = translator(sources, weight=0), translator(sources, n=n)
+        alone, adapted = translator(sources, weight=0, examples=0), translator(sources, n=n)
     print(f"The store holds {store.pair_count} model-written pairs from an espresso machine's manual.")
     for plain, translation in zip(alone, adapted, strict=True):
         print(f"\n{translation.source}\n  model alone  {plain.texts[0]}")

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 @options.reads_corpora
 def build(
     corpora: options.Corpora,
-    model: Annotated[str, typer.Option(help="The folder or Hub id of a translation model.")],
+    model: Annotated[str, typer.Option(help="The folder or Hub id of a model or a PEFT adapter.")],
     source_lang: options.SourceLang,
     target_lang: options.TargetLang,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder of the new store.")],
@@ -37,6 +37,10 @@ def build(
     split_sentences: Annotated[
         bool, typer.Option(help="Also store the sentences of a paragraph, each on its own.")
     ] = True,
+    examples: Annotated[
+        int | None, typer.Option(help="Stored pairs in a language model's prompt. Default: 3.")
+    ] = None,
+    precision: options.PrecisionOption = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     reading: ReadOptions = DEFAULT_OPTIONS,
@@ -49,11 +53,12 @@ def build(
         folder.check_free(output, overwrite)
     from hf_knn_diverse.datastore.building.creating import build_store
     from hf_knn_diverse.models.loading import load_model
-    from hf_knn_diverse.tokenization.task import Task
 
-    loaded, tokenizer = load_model(model, process_device() or device)
-    task = Task.for_model(loaded, tokenizer, source_lang, target_lang, template)
-    build_store(loaded, tokenizer, pairs, output, task, key_layer, index, overwrite, split_sentences)
+    build_store(
+        *load_model(model, process_device() or device), pairs, output, source_lang=source_lang,
+        target_lang=target_lang, template=template, key_layer=key_layer, index=index, overwrite=overwrite,
+        split_sentences=split_sentences, examples=examples, precision=precision,
+    )  # fmt: skip
     if is_main_process():
         logger.info("Built %s with %s.", output, _size(Manifest.read(output)))
 
@@ -86,10 +91,9 @@ def add(
     """Add sentence pairs to a store. Pairs that it already holds change nothing."""
     pairs = options.pairs_for(store, corpora, reading)
     from hf_knn_diverse.datastore.store import Datastore
-    from hf_knn_diverse.models.loading import load_model
 
     opened = Datastore.from_pretrained(store)
-    change = opened.add(pairs, replace, *load_model(model or opened.model_id, device))
+    change = opened.add(pairs, replace, *opened.load_model(model, device))
     superseded = f" and removed {change.removed:,}" if replace else ""
     logger.info("Added %s%s. The store has %s.", f"{change.added:,}", superseded, _size(opened.manifest))
 

@@ -41,6 +41,13 @@ def translate(
     top_p: Annotated[
         float | None, typer.Option(help=f"For --search sample. Default: {Settings.top_p}.")
     ] = None,
+    sampling_temperature: Annotated[
+        float | None, typer.Option(help="For --search sample. Default: 1.")
+    ] = None,
+    length_penalty: Annotated[
+        float | None, typer.Option(help="The power of the length in a score. Default: 1.")
+    ] = None,
+    examples: Annotated[int | None, typer.Option(help="Stored pairs in a language model's prompt.")] = None,
     k: Annotated[int | None, typer.Option("-k", "--k", help=f"Neighbours. Default: {Settings.k}.")] = None,
     weight: Annotated[float | None, typer.Option(help="The store's share. Default: calibrated.")] = None,
     temperature: Annotated[float | None, typer.Option(help="Divides distances. Default: calibrated.")] = None,

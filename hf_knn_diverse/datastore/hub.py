@@ -15,6 +15,7 @@ from hf_knn_diverse.text.languages import primary_language
 logger = logging.getLogger(__name__)
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+MOST_FILES_IN_A_FOLDER = 5_000  # the Hub allows 10,000, and a push adds files before it deletes any
 _CARD = "README.md"
 _CARD_MARK = "<!-- Each push rewrites this card. Delete this line to keep your own edits. -->"
 
@@ -36,23 +37,30 @@ def locate(name: StrPath, revision: str | None = None, manifest_only: bool = Fal
             (folder / file.name).exists() for file in Manifest.read(folder).files
         ):
             commit = folder.name  # a branch could move between the two downloads
-            snapshot_download(name, revision=commit, allow_patterns=["shard-*", "codes-*", "index-*"])
+            snapshot_download(
+                name, revision=commit, allow_patterns=["*shard-*", "*codes-*", "index-*", "adapter-*"]
+            )
     return folder
 
 
 def push(folder: Path, repo_id: str, private: bool = True, model_id: str | None = None) -> str:
-    """Make the repository hold this store, in one commit, and return its URL."""
+    """Make the repository hold this store, and return its URL."""
     verify(folder)
     repository = Repository(repo_id, private)
 
     def upload(manifest: Manifest) -> None:
         manifest = replace(manifest, model_id=model_id or _public_name(manifest.model_id))
-        local, remote = {file.name for file in manifest.files}, repository.files
-        files: dict[str, Path | bytes] = {name: folder / name for name in sorted(local - remote)}
-        files[MANIFEST] = manifest.to_json()
+        paths = [folder / file.name for file in manifest.files]
+        manifest = manifest.in_subfolders() if len(paths) > MOST_FILES_IN_A_FOLDER else manifest
+        local, remote = (
+            dict(zip((file.name for file in manifest.files), paths, strict=True)),
+            repository.files,
+        )
+        files: dict[str, Path | bytes] = {name: path for name, path in local.items() if name not in remote}
         if _CARD not in remote or _CARD_MARK.encode() in repository.read(_CARD):
             files[_CARD] = _card(manifest, repository.id).encode()
-        outdated = sorted(filter(DATA_FILE.fullmatch, remote - local))
+        outdated = sorted(filter(DATA_FILE.fullmatch, remote - local.keys()))
+        files[MANIFEST] = manifest.to_json()  # last, so that a reader never lacks a file that it names
         repository.commit(files, f"Upload a store of {manifest.pair_count:,} pairs", outdated)
         if outdated:
             logger.info(

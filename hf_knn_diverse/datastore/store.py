@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import itertools
 import json
 from collections import Counter
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -20,12 +22,14 @@ from hf_knn_diverse.datastore import hub
 from hf_knn_diverse.datastore.building.creating import build_store
 from hf_knn_diverse.datastore.building.updating import Change, add_pairs, remove_pairs
 from hf_knn_diverse.datastore.building.upgrading import upgrade
+from hf_knn_diverse.datastore.examples import Examples
 from hf_knn_diverse.datastore.files import folder
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.datastore.index.search import Searcher
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import StrPath
+from hf_knn_diverse.models.adapters import active_adapter, adapter_of, are_alike, unwrapped, with_adapter
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
 from hf_knn_diverse.retrieval.gate.calibration import Calibration
@@ -44,6 +48,8 @@ class Datastore:
     An instance shows the store as it was when opened or last changed through that instance.
     Key ids and pair numbers are positions, so a removal changes them.
     """
+
+    _examples: Examples | None
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -64,15 +70,21 @@ class Datastore:
         index: str | None = None,
         overwrite: bool = False,
         split_sentences: bool = True,
+        examples: int | None = None,
+        precision: str | None = None,
     ) -> Datastore:
         """Build a store from a dataset, pairs or files. `index` is a FAISS factory string.
 
         With `split_sentences`, the sentences of a paragraph get keys of their own, beside the paragraph's.
+        A language model sees the closest other pairs in its prompt: 3, or as many as `examples`.
         An interrupted build resumes when called again. Under `accelerate launch`, every process must call it.
         """
         path = Path(path).expanduser().absolute()
-        task = Task.for_model(model, tokenizer, source_lang, target_lang, template)
-        build_store(model, tokenizer, pairs, path, task, key_layer, index, overwrite, split_sentences)
+        build_store(
+            model, tokenizer, pairs, path, source_lang=source_lang, target_lang=target_lang,
+            template=template, key_layer=key_layer, index=index, overwrite=overwrite,
+            split_sentences=split_sentences, examples=examples, precision=precision,
+        )  # fmt: skip
         return cls(path)
 
     @classmethod
@@ -127,12 +139,44 @@ class Datastore:
         return dict(self.manifest.settings)
 
     def check_model(self, model: PreTrainedModel) -> None:
-        if fingerprint(model) != self.manifest.fingerprint:
+        model, saved = unwrapped(model), self.manifest.adapter
+        adapter = adapter_of(model)
+        if saved and not (
+            adapter and _is_same(saved.config, adapter[0]) and are_alike(self._contents.adapter, adapter[1])
+        ):
+            raise UserError(
+                f"The store {self.path} was built with an adapter, which the given model lacks, has disabled "
+                "or has trained since. Open it with DiverseTranslator.from_pretrained, or build it again."
+            )
+        # Without a saved adapter, an active one counts among the weights, as it did in earlier releases.
+        if fingerprint(model, with_adapters=bool(adapter and not saved)) != self.manifest.fingerprint:
             built_with, given = (name or "an unsaved model" for name in (self.model_id, model.name_or_path))
             raise UserError(
                 f"The store {self.path} was built with {built_with}, and the weights of the given model "
                 f"({given}) differ. Use the store's model, or build a store with this one."
             )
+
+    def load_model(
+        self, name: str | None = None, device: str | torch.device | None = None
+    ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+        """The store's model with its adapter, and its tokenizer. `name` says where the model is now."""
+        if not (name := name or self.model_id):
+            raise UserError("No model is named. Give a store that was built from a saved model, or a model.")
+        model, tokenizer = load_model(name, device)
+        if self.manifest.adapter and not active_adapter(model):
+            model = with_adapter(model, self.manifest.adapter.config, self._contents.adapter)
+        return model, tokenizer
+
+    def examples(self, sources: Sequence[str], count: int | None = None) -> list[list[Pair]]:
+        """For each source, the stored pairs that its prompt shows. A translation model is shown none."""
+        count = self.manifest.examples if count is None else count * self.task.takes_examples
+        if count and not self._examples:
+            self._examples = Examples(self.pairs())
+        return self._examples(sources, count) if self._examples else [[] for _ in sources]
+
+    def prompt(self, source: str) -> str:
+        """The model's input for a source, as the keys had it."""
+        return self.task.prompt(source, *self.examples([source]))
 
     def search(self, queries: Tensor, k: int) -> Neighbors:
         """The k nearest keys of each row, with exact squared L2 distances, on the device of the queries."""
@@ -239,6 +283,10 @@ class Datastore:
         """Upload the store and return its URL. `model_id` names a model that was loaded from a folder."""
         return hub.push(self.path, repo_id, private, model_id)
 
+    def __reduce__(self) -> tuple:
+        """A pickle holds the path, and a hash of the content that tells `datasets` of a stale cache."""
+        return _reopened, (self.path, hashlib.sha256(self.manifest.to_json()).hexdigest())
+
     def __repr__(self) -> str:
         return f"Datastore({str(self.path)!r}, pairs={self.pair_count}, keys={self.key_count})"
 
@@ -249,12 +297,14 @@ class Datastore:
         path = path or self.path
         self._contents = folder.read_checked(path, lambda manifest: Contents(path, manifest))
         self._searcher = Searcher(self._contents)
+        self._examples = None
 
     def _extractor(
         self, model: PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None
     ) -> KeyExtractor:
         if model is None:
-            model, tokenizer = load_model(self.model_id)
+            model, tokenizer = self.load_model()
+        model = unwrapped(model)
         self.check_model(model)
         if tokenizer is None:
             tokenizer = load_tokenizer(model.name_or_path or self.model_id)
@@ -270,3 +320,12 @@ class Datastore:
             self._open()
             yield self._contents
             self._open()
+
+
+def _reopened(path: Path, _content: str) -> Datastore:
+    return Datastore(path)
+
+
+def _is_same(config: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether two adapters with the same weights apply them alike."""
+    return all(config.get(name) == other.get(name) for name in ("peft_type", "lora_alpha", "use_rslora"))

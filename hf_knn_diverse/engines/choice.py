@@ -62,7 +62,9 @@ class Engines:
         budget: float = _CACHE_BYTES_ON_CPU
         if device.type == "cuda":
             budget = _CACHE_SHARE_ON_GPU * torch.cuda.get_device_properties(device).total_memory
-        tokens = budget / (2 * config.num_hidden_layers * config.hidden_size * self.model.dtype.itemsize)
+        heads = getattr(config, "num_key_value_heads", None)
+        width = config.hidden_size * (heads / config.num_attention_heads if heads else 1)  # of a token's key
+        tokens = budget / (2 * config.num_hidden_layers * width * self.model.dtype.itemsize)
         rows = min(_MOST_ROWS.get(device.type, _MOST_ROWS["cpu"]), _MOST_LOGITS // config.vocab_size)
         if self._fused and is_spread and beams > 1:
             rows, tokens = _MOST_ROWS_WITHOUT_LOGITS, tokens * min(_BEAMS_PER_TREE_NODE, beams)

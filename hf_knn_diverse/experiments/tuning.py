@@ -122,7 +122,7 @@ class Tuner:
         translator, store = self._translator, self._store
         extractor = KeyExtractor(translator.model, translator.tokenizer, store.task, store.key_layer)
         batches = []
-        for batch in extractor.teacher_force(self._pairs):
+        for batch in extractor.teacher_force(self._pairs, store.examples(self._sources)):
             found, values = store.search(batch.keys, max(_KS)), batch.values[:, None]
             batches.append((found.distances, found.tokens, values, batch.at_values[:, None]))
         return [torch.cat(column) for column in zip(*batches, strict=True)]

@@ -18,7 +18,7 @@ def explain(
     chosen = one_page_of(texts)
     settings = translator.settings(n=n, **options)
     extractor = KeyExtractor(translator.model, translator.tokenizer, task, store.key_layer)
-    plain = translator(chosen, weight=0, tuned=False)
+    plain = translator(chosen, weight=0, examples=0, tuned=False)
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
         segment = segment_of(

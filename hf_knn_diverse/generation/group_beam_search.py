@@ -21,6 +21,7 @@ from hf_knn_diverse.engines.choice import Engines
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.generation.knn_processor import KNNLogitsProcessor
 from hf_knn_diverse.generation.logits_processors import Processors
+from hf_knn_diverse.models.adapters import check_generates_plainly
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.protocols import LogProbs
 from hf_knn_diverse.search.beams import Beams, Hypothesis
@@ -29,6 +30,14 @@ from hf_knn_diverse.search.strategies.groups import GroupBeamSearch, GroupRules
 
 _FEWEST_ROWS_TO_PACK = 4  # packing weights costs about as much as a few steps
 _KNOWN_INPUTS = ("attention_mask", "decoder_attention_mask", "position_ids", "labels")
+_UNSUPPORTED: dict[str, tuple] = {  # with the values that change nothing
+    "guidance_scale": (1,),
+    "force_words_ids": (),
+    "constraints": (),
+    "penalty_alpha": (0,),
+    "dola_layers": (),
+    "prompt_lookup_num_tokens": (),
+}
 
 
 def group_beam_search(
@@ -47,6 +56,7 @@ def group_beam_search(
     """
     config = generation_config
     rules = _rules_of(config, input_ids.shape[1])
+    check_generates_plainly(model)
     prompts = _prompts_of(model, input_ids, model_kwargs, rules.beams)
     knn, others = _split_processors(model, logits_processor)
     keep_scores = bool(config.return_dict_in_generate and config.output_scores)
@@ -70,6 +80,7 @@ def group_beam_search(
 
     retrieval: dict[str, Any] = {}
     if knn and knn.retriever.settings.weight != 0:
+        knn.check_prompts(sources if inputs_tensor is not None or not model.config.is_encoder_decoder else ())
         forced_steps = knn.store.calibration.start_length - input_ids.shape[1]
         retrieval = {"retriever": knn.retriever, "seed": knn.seed, "forced_steps": forced_steps}
     pack = len(input_ids) >= _FEWEST_ROWS_TO_PACK and not torch.is_autocast_enabled("cpu")
@@ -102,8 +113,9 @@ def _rules_of(config: GenerationConfig, prompt_length: int) -> GroupRules:
         raise UserError(f"num_return_sequences is {config.num_return_sequences}, above num_beams ({beams}).")
     if config.do_sample:
         raise UserError("Group beam search does not sample. Pass do_sample=False.")
-    if config.guidance_scale not in (None, 1):
-        raise UserError("Group beam search does not support guidance_scale. Leave it out.")
+    for name, harmless in _UNSUPPORTED.items():
+        if getattr(config, name, None) not in (None, *harmless):
+            raise UserError(f"Group beam search does not support {name}. Leave it out.")
     if config.return_dict_in_generate and (config.output_attentions or config.output_hidden_states):
         raise UserError(
             "Group beam search shares rows between beams, so it returns no attentions or hidden states. "
@@ -123,13 +135,15 @@ def _prompts_of(model: PreTrainedModel, input_ids: Tensor, inputs: dict[str, Any
     def first_beams(name: str) -> Tensor | None:
         return None if inputs.get(name) is None else inputs[name][::beams]
 
+    for name, value in inputs.items():
+        is_for_decoder = not model.config.is_encoder_decoder or name.startswith(("decoder_", "cross_attn"))
+        if isinstance(value, Tensor) and is_for_decoder and name not in _KNOWN_INPUTS:
+            raise UserError(f"Group beam search does not support {name}. Pass input_ids and attention_mask.")
     if model.config.is_encoder_decoder:
         states = inputs["encoder_outputs"][0][::beams].contiguous()
         masks = first_beams("decoder_attention_mask"), first_beams("attention_mask")
-        return Prompts(input_ids[::beams], masks[0], None, masks[1], states)
-    for name, value in inputs.items():
-        if isinstance(value, Tensor) and name not in _KNOWN_INPUTS:
-            raise UserError(f"Group beam search does not support {name}. Pass input_ids and attention_mask.")
+        fits = masks[1] is not None and masks[1].shape == states.shape[:2]  # Whisper's is of its audio frames
+        return Prompts(input_ids[::beams], masks[0], None, masks[1] if fits else None, states)
     return Prompts(input_ids[::beams], first_beams("attention_mask"))
 
 

@@ -2,7 +2,8 @@
 
 import weakref
 import zlib
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from hf_knn_diverse.engines.base import DenseLogProbs
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.generation.query_hooks import QueryHooks
 from hf_knn_diverse.generation.row_history import RowHistory
+from hf_knn_diverse.models.adapters import active_adapter, unwrapped
 from hf_knn_diverse.protocols import Queries
 from hf_knn_diverse.retrieval.perturbations import Perturbation
 from hf_knn_diverse.retrieval.retriever import KNNRetriever
@@ -39,10 +41,12 @@ class KNNLogitsProcessor(LogitsProcessor):
         uniquify: bool = False,
         seed: int | None = None,
         keep_meaning: bool | None = None,
+        gate: Callable[..., Any] | None = None,
     ) -> None:
         check_range("The seed", seed, 0)
+        model = unwrapped(model)
         store.check_model(model)
-        settings = Retrieval(k, weight, temperature, perturbation, uniquify, keep_meaning)
+        settings = Retrieval(k, weight, temperature, perturbation, uniquify, keep_meaning, gate)
         if settings.keeps_meaning:
             store.upgrade(model)
         self.retriever = KNNRetriever(store, settings)
@@ -79,6 +83,17 @@ class KNNLogitsProcessor(LogitsProcessor):
         if model is not self._model:
             self.store.check_model(model)
 
+    def check_prompts(self, prompts: Iterable[Sequence[int]]) -> None:
+        """At the start of a call. Another prompt than the keys had would quietly give bad translations."""
+        if self.store.manifest.adapter and not active_adapter(self._model):
+            self.store.check_model(self._model)
+        template = set(self.store.vocabulary.template)
+        if not all(template.issubset(ids) for ids in prompts if ids):
+            raise UserError(
+                f"The input lacks the store's template {self.store.task.template!r}. "
+                "Make each input with store.prompt(source)."
+            )
+
     def close(self) -> None:
         self._unhook()
 
@@ -92,6 +107,7 @@ class KNNLogitsProcessor(LogitsProcessor):
         sources = self._hooks.take_sources() if self._model.config.is_encoder_decoder else input_ids.tolist()
         if not sources or len(input_ids) % len(sources):  # the caller ran the encoder on embeddings
             sources = [[]]
+        self.check_prompts(sources)
         return self.retriever.first_states(sources).repeat_interleave(len(input_ids) // len(sources), 0)
 
     def _draws(self, input_ids: Tensor) -> Draws:

@@ -99,7 +99,9 @@ class Processors:
             scores.scatter_add_(2, chosen, torch.full_like(chosen, -1).float() * rules.diversity_penalty)
             for processor in self._after_penalty:
                 if _is_by_row(processor):
-                    scores[:] = processor(ids[:, group].flatten(0, 1), scores.flatten(0, 1)).view_as(scores)
+                    scores[:] = processor(ids[:, group].flatten(0, 1), scores.flatten(0, 1).clone()).view_as(
+                        scores
+                    )
                 else:  # a copy, since it may write to the other groups' rows
                     scores[:] = processor(ids.flatten(0, 1), layout.flatten(0, 1).clone()).view_as(layout)[
                         :, group

@@ -26,7 +26,7 @@ def corpus_bleu(
     hypotheses: Texts, references: Texts, target_lang: str | None = None, tokenize: str | None = None
 ) -> Bleu:
     """sacrebleu's corpus BLEU and its signature. Of a list of candidates, the first counts."""
-    lists, references = paired(hypotheses, references)
+    lists, references = paired(hypotheses, references, target_lang)
     split = WordSplitter(references, target_lang, tokenize)
     measure = bleu_measures([texts[:1] for texts in lists], references, split)["bleu"]
     return Bleu(score(measure, len(lists)), split.signature(references))
@@ -110,6 +110,6 @@ def _statistics(candidates: Lists, references: Lists) -> np.ndarray:
 def _score(
     name: str, candidates: Texts, references: Texts, target_lang: str | None, tokenize: str | None
 ) -> float:
-    lists, references = paired(candidates, references)
+    lists, references = paired(candidates, references, target_lang)
     split = WordSplitter(references, target_lang, tokenize)
     return score(bleu_measures(lists, references, split)[name], len(lists))

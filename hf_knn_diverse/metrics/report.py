@@ -40,7 +40,11 @@ def evaluate_candidates(
     add "intervals". A `baseline` is scored on the same samples, and adds "baseline": its score, the
     difference, and that difference's interval and p-value.
     """
-    lists, answers = paired(candidates, references)
+    candidates = candidates if isinstance(candidates, str) else list(candidates)
+    lists, answers = paired(candidates, references, target_lang)
+    own_sources = [each.source for each in candidates if hasattr(each, "source")]
+    if sources is None and len(own_sources) == len(lists):
+        sources = own_sources
     baseline_lists = None if baseline is None else as_lists(baseline)
     if baseline_lists:
         check_count(lists, baseline_lists, "baseline candidates")

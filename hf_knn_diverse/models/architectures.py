@@ -1,7 +1,7 @@
 """Where each supported architecture keeps the modules that we read or wrap."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -28,19 +28,32 @@ _FSMT = Architecture("model.decoder.layers", "fc1", "encoder_attn", "model.decod
 ARCHITECTURES = {
     **dict.fromkeys(["t5", "mt5"], _T5),
     **dict.fromkeys(["marian", "bart", "mbart", "m2m_100"], _BART),
-    **dict.fromkeys(["llama", "mistral", "qwen2", "gemma2"], Architecture("model.layers", "mlp")),
     "fsmt": _FSMT,
-    "gpt2": Architecture("transformer.h", "mlp"),
+    "whisper": replace(_BART, head="proj_out"),
 }
+_FEED_FORWARD_NAMES = ("mlp", "feed_forward", "ffn", "fc1")
 
 
 def architecture_of(model: PreTrainedModel) -> Architecture | None:
-    return ARCHITECTURES.get(model.config.model_type)
+    """An encoder-decoder must be listed. A language model is known by its structure, whatever its family."""
+    if model.config.is_encoder_decoder:
+        return ARCHITECTURES.get(model.config.model_type)
+    paths = {module: path for path, module in model.named_modules()}
+    depth = getattr(model.config.get_text_config(decoder=True), "num_hidden_layers", None)
+    stacks = (
+        each
+        for each in model.get_decoder().modules()
+        if isinstance(each, nn.ModuleList) and len(each) == depth
+    )
+    found = ((blocks, name) for blocks in stacks for name in _FEED_FORWARD_NAMES if hasattr(blocks[-1], name))
+    head = paths.get(model.get_output_embeddings())
+    return next((Architecture(paths[blocks], name, head=head) for blocks, name in found if head), None)
 
 
 def position_limit(model: PreTrainedModel) -> int:
     """The most tokens on either side. T5 has no hard limit, and gets the length that it was trained on."""
-    return getattr(model.config, "max_position_embeddings", None) or 512
+    config = model.config if model.config.is_encoder_decoder else model.config.get_text_config(decoder=True)
+    return getattr(config, "max_position_embeddings", None) or 512
 
 
 def key_module(model: PreTrainedModel, key_layer: str) -> nn.Module:
@@ -53,8 +66,8 @@ def key_module(model: PreTrainedModel, key_layer: str) -> nn.Module:
         architecture = architecture_of(model)
         if architecture is None:
             raise UserError(
-                f"{name} is not among the known architectures ({', '.join(ARCHITECTURES)}). "
-                "Set key_layer (--key-layer) to the path of the decoder module whose input is the key."
+                f"{name} is not among the known architectures ({', '.join(ARCHITECTURES)}, and most language "
+                "models). Set key_layer (--key-layer) to the path of the module whose input is the key."
             )
         last = len(model.get_submodule(architecture.blocks)) - 1
         feed_forward = f"{architecture.blocks}.{last}.{architecture.feed_forward}"

@@ -1,10 +1,12 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
 import contextlib
+import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,13 +55,15 @@ class KeyExtractor:
         tokenizer: PreTrainedTokenizerBase,
         task: Task,
         key_layer: str | None = "ffn",
+        precision: str | None = None,
     ) -> None:
         """Without a `key_layer`, it only scores."""
         if key_layer:
             key_module(model, key_layer)  # refuses an unsupported model before any work
-        self.model = inference_copy(model)
+        self.model = inference_copy(model, precision=precision)
         self.codec = Codec(model, tokenizer, task)
         self.key_layer = key_layer
+        self.examples_of: Callable[[list[str]], Sequence[Sequence[Pair]] | None] = lambda _: None
 
     def extract(
         self, pairs: Sequence[Pair], progress: Callable[[int], object] | None = None
@@ -81,15 +85,23 @@ class KeyExtractor:
                 progress(len(batch.pairs))
         return found
 
-    def teacher_force(self, pairs: Sequence[Pair]) -> Iterator[ForcedBatch]:
+    def teacher_force(
+        self, pairs: Sequence[Pair], examples: Sequence[Sequence[Pair]] | None = None
+    ) -> Iterator[ForcedBatch]:
         """Batches of similar length, without the pairs that are too long for the model."""
         hidden = [tuple(map(self.codec.stand_ins(*pair).hide, pair)) for pair in pairs]
-        sources = self.codec.encode_sources([source for source, _ in hidden])
+        sources = self.codec.encode_sources(
+            [source for source, _ in hidden], examples or self.examples_of([source for source, _ in pairs])
+        )
         targets = self.codec.encode_targets([target for _, target in hidden])
         sizes = {}
         for pair, (source, target) in enumerate(zip(sources, targets, strict=True)):
             if max(len(source), len(self._lead(source)) + len(target)) <= position_limit(self.model):
-                sizes[pair] = (len(target), len(source))
+                sizes[pair] = (
+                    (len(target), len(source))
+                    if self.codec.is_encoder_decoder
+                    else (len(source) + len(target),)
+                )
         most_logits = _BATCH_LOGITS.get(self.model.device.type, _BATCH_LOGITS["cpu"])
         for batch in batches_by_length(
             sizes, math.inf, min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS)
@@ -120,7 +132,7 @@ class KeyExtractor:
         ids, mask = self.codec.pad([lead + target for lead, target in zip(leads, targets, strict=True)])
         in_target = mask.bool() & (torch.arange(ids.shape[1]) >= torch.tensor([[len(x)] for x in leads]))
         ids, predicts_target = ids.to(device), in_target[:, 1:].to(device)
-        inputs = {"input_ids": ids[:, :-1]}  # padding on the right needs no mask in a causal decoder
+        inputs: dict[str, Any] = {"input_ids": ids[:, :-1]}  # a causal decoder needs no mask on the right
         if self.codec.is_encoder_decoder:
             source_ids, source_mask = (tensor.to(device) for tensor in self.codec.pad(sources))
             inputs = {
@@ -129,12 +141,20 @@ class KeyExtractor:
                 "decoder_input_ids": ids[:, :-1],
             }
 
+        def at_targets(states: Tensor) -> Tensor:
+            return states[predicts_target[:, -states.shape[1] :]]  # the output layer sees only the last ones
+
         found = [torch.empty(0)]
         with contextlib.ExitStack() as hooks:
             if self.key_layer:
                 hooks.enter_context(
-                    watch_keys(self.model, self.key_layer, lambda keys: found.append(keys[predicts_target]))
+                    watch_keys(self.model, self.key_layer, lambda keys: found.append(at_targets(keys)))
                 )
-            logits = self.model(**inputs, use_cache=False).logits[predicts_target].float()
+            if "logits_to_keep" in inspect.signature(self.model.forward).parameters:  # a prompt needs none
+                inputs["logits_to_keep"] = (
+                    max(map(len, targets)) + max(map(len, leads)) - min(map(len, leads))
+                )
+            logits = self.model(**inputs, use_cache=False).logits
+        logits = at_targets(logits).float()
         values, log_probs = ids[:, 1:][predicts_target], torch.log_softmax(logits, 1, out=logits)
         return ForcedBatch(pairs, list(map(len, targets)), found[-1], values, log_probs)

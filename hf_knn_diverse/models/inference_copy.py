@@ -28,6 +28,12 @@ def inference_copy(
     if precision not in (None, *Precision):
         raise UserError(f"precision must be one of {', '.join(Precision)}, not {precision!r}.")
     survive_forks()
+    if pack and model.dtype != torch.float32 and model.device.type == "cpu" and not _is_patched(model):
+        is_small = model.num_parameters() <= _MOST_PARAMETERS_TO_PACK
+        if precision == Precision.INT8 or (
+            is_small and can_pack(torch.ones(1))
+        ):  # packing starts from float32
+            model = _cast(_copy(model, None), Precision.FLOAT32) if model.dtype.itemsize == 2 else model
     precision = precision or (Precision.FLOAT32 if model.dtype == torch.float32 else None)
     if _is_patched(model):
         return _cast(copy_of(model), precision)
@@ -59,6 +65,12 @@ def _cast(copied: PreTrainedModel, precision: str | None) -> PreTrainedModel:
     cast = {id(p): nn.Parameter(p.to(dtype), False) for p in copied.parameters() if p.is_floating_point()}
     for module in copied.modules():
         module._parameters = {name: cast.get(id(p), p) for name, p in module._parameters.items()}
+        for (
+            name,
+            buffer,
+        ) in module._buffers.items():  # such as positions; rotary frequencies need their digits
+            if buffer is not None and buffer.is_floating_point() and "inv_freq" not in name:
+                module._buffers[name] = buffer.to(dtype)
     return copied
 
 

@@ -17,8 +17,10 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 from transformers.pytorch_utils import Conv1D
+from transformers.utils import cached_file, find_adapter_config_file
 
-from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.errors import UserError, import_extra
+from hf_knn_diverse.models.adapters import unwrapped
 
 _SAMPLES_PER_MATRIX = 16_384
 
@@ -34,6 +36,8 @@ def load_model(
             "--model (model= in Python)."
         )
     try:
+        if find_adapter_config_file(name) and not _has_own_config(name):
+            return _load_adapter(name, device)
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
         if any(kind.endswith("ForMaskedLM") for kind in config.architectures or ()):
             raise ValueError("it is an encoder, which cannot generate text")
@@ -41,6 +45,8 @@ def load_model(
         dtype = torch.float32 if device.type == "cpu" else "auto"
         model = auto.from_pretrained(name, config=config, dtype=dtype, trust_remote_code=False)
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except UserError:
+        raise
     except (SafetensorError, EOFError, UnpicklingError) as error:
         raise UserError(
             f"The weights of {name!r} are damaged or cut short. Copy or download them again."
@@ -53,6 +59,18 @@ def load_model(
     return model.to(device), tokenizer
 
 
+def _has_own_config(name: str) -> bool:
+    return cached_file(name, "config.json", _raise_exceptions_for_missing_entries=False) is not None
+
+
+def _load_adapter(name: str, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A PEFT adapter in its base model, whose name the result keeps."""
+    peft = import_extra("peft", "peft")
+    model, tokenizer = load_model(peft.PeftConfig.from_pretrained(name).base_model_name_or_path, device)
+    with torch.random.fork_rng([]):
+        return unwrapped(peft.PeftModel.from_pretrained(model, name)).eval(), tokenizer
+
+
 def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     try:
         return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -63,11 +81,18 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
         ) from error
 
 
-def fingerprint(model: PreTrainedModel) -> str:
+def fingerprint(model: PreTrainedModel, with_adapters: bool = True) -> str:
     """A hash of the signs of sampled weights: training changes them, and a dtype or device does not."""
     digests = set()
+    tuners = (each for each in model.modules() if hasattr(each, "adapter_layer_names") and not with_adapters)
+    of_adapters = {
+        module
+        for each in tuners
+        for name in each.adapter_layer_names
+        for module in getattr(each, name).modules()
+    }
     for module in model.modules():
-        if isinstance(module, nn.Linear | Conv1D):
+        if isinstance(module, nn.Linear | Conv1D) and module not in of_adapters:
             weights = module.weight.detach().flatten()
             sample = weights[:: (len(weights) // _SAMPLES_PER_MATRIX) | 1]
             digests.add(hashlib.sha256(np.packbits(sample.signbit().cpu().numpy()).tobytes()).digest())

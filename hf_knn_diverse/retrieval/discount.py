@@ -11,7 +11,7 @@ from torch import Tensor
 # The second tells where the first cannot: to a model that lacks a term, it is unlikely under any source.
 _MARGINS = (1.0, 3.0)
 _STEEPNESS_AT_END = 3.0
-BANNED = -1e30  # some processors ban with the lowest float instead of -inf
+BANNED = -100.0  # no model gives a stored token so little by itself: a processor has banned it
 
 
 def discount(then: Tensor, now: Tensor, ends: Tensor) -> Tensor:

@@ -90,6 +90,8 @@ class KNNRetriever:
         (at_nearest, trust), best = judged(nearest), log_probs.highest()[rows]
         gate, state = store.calibration.gate(nearest, at_nearest, best, GateState.of(states), chain)
         gate = gate.overridden(settings.weight, settings.temperature)
+        if settings.gate:
+            gate = settings.gate(gate, nearest, at_nearest)
 
         def mix(neighbors: Neighbors, at_neighbors: Tensor, trust: Tensor) -> Interpolation:
             votes = gate.votes(neighbors.distances, at_neighbors)

@@ -27,10 +27,13 @@ class Hypothesis:
     origins: list[int]  # the beam that each token extended
     truncated: bool
 
-    def mean_log_prob(self, source_length: int) -> float:
+    def mean_log_prob(self, source_length: int, length_penalty: float = 1.0) -> float:
         padded = [GAP] * (REPEAT_ORDER - 1) + self.tokens
         unrepeated = len(set(zip(*(padded[start:] for start in range(REPEAT_ORDER)), strict=False)))
-        return self.total_log_prob / counted_length(unrepeated, len(self.tokens), source_length)
+        return (
+            self.total_log_prob
+            / counted_length(unrepeated, len(self.tokens), source_length) ** length_penalty
+        )
 
 
 @register_jitable

@@ -11,6 +11,8 @@ from hf_knn_diverse.protocols import Engine, LogProbs, Retriever
 from hf_knn_diverse.search.beams import Beams, Hypothesis
 from hf_knn_diverse.search.step import Constraint, Step
 
+MOST_ENDS_IN_A_SHORTLIST = 4  # a language model has hundreds of tokens with a line break, and few are likely
+
 
 class Strategy(Protocol):
     """A rule for choosing the next beams among each step's options."""

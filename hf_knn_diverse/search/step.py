@@ -62,14 +62,22 @@ class Step:
             tokens += [mixture.tokens for mixture in {self.retrieved.clean, self.retrieved.perturbed}]
         return self._options(tokens, perturb_first)
 
-    def nucleus(self, mass: float) -> Options:
-        """Options that include the most likely tokens of each beam, up to a total probability of `mass`."""
-        log_probs = self.dense()
+    def nucleus(self, mass: float, temperature: float) -> Options:
+        """Options that include each beam's likeliest tokens, up to a total probability of `mass`."""
+        log_probs, log_totals = self.dense(), None
+        if temperature != 1:
+            log_totals = log_probs.div_(temperature).logsumexp(1, keepdim=True)
+            log_probs -= log_totals
         size = _FIRST_NUCLEUS_SIZE
         while True:
             tokens = largest(log_probs, size)
             if size >= log_probs.shape[1] or log_probs.gather(1, tokens).exp().sum(1).min() >= mass:
-                return self._options([tokens])
+                options = self._options([tokens])
+                if log_totals is None:
+                    return options
+                return replace(
+                    options, scores=options.scores / temperature - per_beam(log_totals, self.beams.alive, 0)
+                )
             size *= 8
 
     def dense(self) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import re
 import threading
 from collections.abc import Sequence
 
@@ -10,11 +11,17 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.languages import closest_code, is_own_letter
+from hf_knn_diverse.tokenization import fsmt
 from hf_knn_diverse.tokenization.characters import LOST
-from hf_knn_diverse.tokenization.stand_ins import StandIns
-from hf_knn_diverse.tokenization.task import Task, closest_code
+from hf_knn_diverse.tokenization.stand_ins import StandIns, protected_pattern
+from hf_knn_diverse.tokenization.task import Task
+from hf_knn_diverse.tokenization.templates import end_of_turn
 
-_LINE_ENDS = ("\n", "\n\n", ".\n", ".\n\n")  # where a decoder-only model's translation stops
+_LINE_BREAK = re.compile(
+    "[\nĊ]|<0x0A>"
+)  # in a vocabulary's spellings; a language model's translation stops there
 
 
 class Codec:
@@ -26,37 +33,57 @@ class Codec:
         self._lock = threading.RLock()  # a tokenizer may switch to another mode for targets
         self.is_encoder_decoder: bool = model.config.is_encoder_decoder
         self.eos_id: int = tokenizer.eos_token_id if tokenizer.eos_token else tokenizer.sep_token_id  # FSMT
+        self._end_of_turn = None if self.is_encoder_decoder else end_of_turn(tokenizer)
+        self._prompt_limit = (
+            getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None) or 512
+        ) // 2
+        specials = (each.content for each in tokenizer.added_tokens_decoder.values() if each.special)
+        self._protected = protected_pattern(specials)
         self.pad_id: int = self.eos_id if tokenizer.pad_token_id is None else tokenizer.pad_token_id
         # FSMT's tokenizer looks up even a target in the source's vocabulary.
         by_id = tokenizer.decoder if hasattr(tokenizer, "tgt_vocab_file") else {}
         self._target_vocabulary = {piece: token for token, piece in by_id.items()}
         self.unknown_id: int | None = tokenizer.unk_token_id
         self._substitutes = [token for token in map(self.token_id, "qx") if token is not None]
+        self.no_repeat_ngram_size: int = model.generation_config.no_repeat_ngram_size or 0
         self.start_ids = self._start_ids(model)  # what the decoder holds before the first word
         self.end_ids = self._end_ids(model)
         self.banned_ids = self._banned_ids(model)
         self.survives = functools.lru_cache(maxsize=65_536)(self._round_trips)
         self._is_lacking = functools.lru_cache(maxsize=65_536)(self._holds_unknown)
+        self._is_to_carry_over = functools.lru_cache(maxsize=65_536)(self._holds_foreign_unknown)
         self.cannot_write = functools.lru_cache(maxsize=65_536)(self._writes_unknown)
 
     def stand_ins(self, source: str, *targets: str) -> StandIns:
-        return StandIns([source, *targets], self.survives, self._is_lacking)
+        return StandIns([source, *targets], self.survives, self._is_to_carry_over, self._protected)
 
-    def encode_sources(self, sources: Sequence[str]) -> list[list[int]]:
-        prompts = [self.task.prompt(source) for source in sources]
+    def encode_sources(
+        self, sources: Sequence[str], examples: Sequence[Sequence[Pair]] | None = None
+    ) -> list[list[int]]:
+        """The model's inputs. One whose examples would take over half of its positions goes without them."""
+        shown = ([self._hidden(pair) for pair in its] for its in examples or [()] * len(sources))
+        prompts = list(map(self.task.prompt, sources, shown))
         with self._lock:
-            return self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
+            found = self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
+        pairs = zip(sources, found, strict=True)
+        return [
+            self.encode_sources([text])[0] if examples and len(ids) > self._prompt_limit else ids
+            for text, ids in pairs
+        ]
+
+    def _hidden(self, pair: Pair) -> Pair:
+        hide = self.stand_ins(*pair).hide
+        return hide(pair[0]), hide(pair[1])
 
     def encode_targets(self, targets: Sequence[str]) -> list[list[int]]:
         """The tokens that follow `start_ids`, EOS included."""
         if not self.is_encoder_decoder and not self.task.template[-1].isspace():
             targets = [" " + target for target in targets]
-        return [[*ids, self.eos_id] for ids in self.target_pieces(targets)]
+        return [[*ids, self._last_token] for ids in self.target_pieces(targets)]
 
     def target_pieces(self, texts: Sequence[str]) -> list[list[int]]:
         if vocabulary := self._target_vocabulary:
-            unknown = self.tokenizer.unk_token_id
-            return [[vocabulary.get(piece, unknown) for piece in self.tokenizer.tokenize(t)] for t in texts]
+            return [fsmt.target_pieces(self.tokenizer, vocabulary, text) for text in texts]
         if not texts:
             return []
         with self._lock:
@@ -101,6 +128,12 @@ class Codec:
         ids[mask] = torch.tensor([token for ids in sequences for token in ids], dtype=torch.long)
         return ids, mask.long()
 
+    @functools.cached_property
+    def _last_token(self) -> int:
+        """The token that the model ends a translation with: a line break after examples, or else EOS."""
+        line_break = self.target_pieces(["\n"])[0][-1:] if self.task.takes_examples else []
+        return next(token for token in (*line_break, self._end_of_turn, self.eos_id) if token in self.end_ids)
+
     def _round_trips(self, text: str) -> bool:
         return self.decode(self.target_pieces([text])[0]).strip() == text
 
@@ -108,6 +141,12 @@ class Codec:
         with self._lock:
             ids = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
         return self.unknown_id != self.eos_id and self.unknown_id in ids
+
+    def _holds_foreign_unknown(self, text: str) -> bool:
+        """A rare letter of the source's own script, if not Latin, is part of a word to translate."""
+        lang = self.task.source_lang
+        is_own = len(text) == 1 and is_own_letter(text, lang) and not is_own_letter(text, "en")
+        return not is_own and self._holds_unknown(text)
 
     def _writes_unknown(self, text: str) -> bool:
         return self.unknown_id != self.eos_id and self.unknown_id in self.target_pieces([text])[0]
@@ -131,8 +170,10 @@ class Codec:
         configured = model.generation_config.eos_token_id
         ids = [self.eos_id, *(configured if isinstance(configured, list) else [configured])]
         if not self.is_encoder_decoder:
-            last_pieces = (pieces[-1] for pieces in self.target_pieces(_LINE_ENDS) if pieces)
-            ids += [piece for piece in last_pieces if "\n" in self.decode([piece])]
+            maybe = sorted(
+                token for piece, token in self.tokenizer.get_vocab().items() if _LINE_BREAK.search(piece)
+            )
+            ids += [self._end_of_turn, *(token for token in maybe if "\n" in self.decode([token]))]
         return [token for token in dict.fromkeys(ids) if token is not None]
 
     def _banned_ids(self, model: PreTrainedModel) -> list[int]:
@@ -141,6 +182,11 @@ class Codec:
         single_bad_words = [ids[0] for ids in config.bad_words_ids or () if len(ids) == 1]
         ids = {
             *(set(self.tokenizer.all_special_ids) - {self.unknown_id if self._may_write_unknown else None}),
+            *(
+                token
+                for token, each in self.tokenizer.added_tokens_decoder.items()
+                if each.special and token != self.unknown_id
+            ),
             *self.start_ids,
             *single_bad_words,
             *(config.suppress_tokens or ()),

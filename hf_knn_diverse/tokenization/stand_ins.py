@@ -13,11 +13,20 @@ from hf_knn_diverse.text.placeholders import PLACEHOLDER
 from hf_knn_diverse.tokenization.characters import plain_equivalent, respelled, spans_with
 
 NUMBERED = re.compile(r"\[\d+\]")
-_PROTECTED = re.compile(PLACEHOLDER.pattern + r"| \r?\n", PLACEHOLDER.flags)
 _REWRITTEN = re.compile(r"E|(?<!w)w*+R[wR]*")
 _SHORT_WORD = re.compile(r"[A-Za-z]{3}")
 _LONGEST_NAME = 12
 _SHORTEST_RESPELLING = 3
+
+
+def protected_pattern(special_tokens: Iterable[str]) -> re.Pattern[str]:
+    """Placeholders, line breaks, and the texts that a tokenizer would take for its control tokens."""
+    others = [
+        each
+        for each in special_tokens
+        if each.strip() and not PLACEHOLDER.fullmatch(each) and not each[0].isalnum()
+    ]
+    return re.compile("|".join([*map(re.escape, others), PLACEHOLDER.pattern, r"\r?\n"]), PLACEHOLDER.flags)
 
 
 class StandIns:
@@ -27,14 +36,18 @@ class StandIns:
     """
 
     def __init__(
-        self, texts: Sequence[str], survives: Callable[[str], bool], is_lacking: Callable[[str], bool]
+        self,
+        texts: Sequence[str],
+        survives: Callable[[str], bool],
+        is_lacking: Callable[[str], bool],
+        protected: re.Pattern[str],
     ) -> None:
         self._texts = texts
         self._survives = survives
         self._stand_in_for: dict[str, str] = {}
         self._plain: dict[int, str] = {}
-        self._pattern = _PROTECTED
-        for found in dict.fromkeys(found for text in texts for found in _PROTECTED.findall(text)):
+        self._pattern = protected
+        for found in dict.fromkeys(found for text in texts for found in protected.findall(text)):
             if "\n" in found or not survives(found):
                 name = (
                     "br"
@@ -42,14 +55,16 @@ class StandIns:
                     else re.sub(r"[^/A-Za-z0-9]", "", re.sub(r"^<(?=.*}$)", "/", found))[:_LONGEST_NAME]
                 )
                 suffixes = itertools.chain([""], itertools.count(2))
+                if not survives(f"[{name}]"):  # Moses puts spaces around a slash
+                    name = name.replace("/", "")
                 self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in suffixes))
         self._rewritten = {} if texts[0].isascii() else _rewritten(texts[0], survives)
         if any(map(is_lacking, set(texts[0]))):
-            self._add_spans(_PROTECTED.sub("\n", texts[0]), is_lacking)
+            self._add_spans(protected.sub("\n", texts[0]), is_lacking)
         if self._stand_in_for:  # the source's own [1] is then required too, since any other is refused
-            spans = [span for span in self._stand_in_for if not _PROTECTED.fullmatch(span)]
-            parts = filter(None, [_PROTECTED.pattern, _any_of(spans), NUMBERED.pattern])
-            self._pattern = re.compile("|".join(parts), _PROTECTED.flags)
+            spans = [span for span in self._stand_in_for if not protected.fullmatch(span)]
+            parts = filter(None, [protected.pattern, _any_of(spans), NUMBERED.pattern])
+            self._pattern = re.compile("|".join(parts), protected.flags)
 
     def hide(self, text: str) -> str:
         if self._stand_in_for:

@@ -16,8 +16,11 @@ class TokenTexts:
         self._codec = codec
         self._openers = set(openers)
         # After the first piece of a longer word, a token shows whether it brings a space.
-        self._anchor = codec.target_pieces(["azqxj"])[0][:1]
+        (pieces,) = codec.target_pieces(["azqxj"])
+        self._anchor = pieces[:1] if codec.decode(pieces[:1]) else pieces[:2]
         self._anchor_text = codec.decode(self._anchor)
+        # A letter after it keeps a tokenizer from stripping a space at the end, as Marian's does.
+        self._closing = [token for token in [codec.token_id("q")] if token is not None]
         self._texts: dict[int, str] = {}
         self._spellings: dict[str, tuple[int, ...]] = {"": ()}
         self._opens = np.empty(0, np.int8)  # per token: 1, 0, or -1 until it is decoded
@@ -25,7 +28,9 @@ class TokenTexts:
 
     def text(self, token: int) -> str:
         if token not in self._texts:
-            self._texts[token] = self._codec.decode([*self._anchor, token]).removeprefix(self._anchor_text)
+            text = self._codec.decode([*self._anchor, token, *self._closing]).removeprefix(self._anchor_text)
+            text = text.removesuffix("q") if self._closing else text
+            self._texts[token] = text.rstrip(" ") or text  # FSMT's last piece of a word brings the next space
         return self._texts[token]
 
     def hold_an_opener(self, tokens: np.ndarray) -> np.ndarray:

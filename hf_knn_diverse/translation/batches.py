@@ -37,7 +37,8 @@ class BatchSearch:
         self._turns = threading.Semaphore(WORKERS)  # more callers at once would each keep a batch's memory
 
     def prepare(self, sources: Sequence[str], settings: Settings) -> list[Sentence]:
-        return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens)
+        examples = self._store.examples(sources, settings.examples) if self._store else None
+        return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens, examples)
 
     def limits(self, settings: Settings) -> tuple[int, float, bool]:
         """The limits of `batches_by_length`."""
@@ -80,7 +81,7 @@ class BatchSearch:
             return search(
                 engine,
                 strategy_for(settings, sentences, self.codec, bool(retriever) and engine.can_run_chains),
-                sources,
+                [sentence.bare_ids for sentence in sentences],
                 lambda beams: beams.length >= limits[beams.sentences],
                 settings.seed,
                 retriever,

@@ -116,7 +116,7 @@ class SentenceLists:
             texts = (self._searcher.codec.decode_translation(each.tokens) for each in found)
             for each, (text, is_sure) in zip(found, self._lost.recovered(sentence.text, texts), strict=True):
                 score, flags = (
-                    each.mean_log_prob(sentence.source_length),
+                    each.mean_log_prob(sentence.source_length, settings.length_penalty),
                     () if is_sure else (Flag.CHARACTER.value,),
                 )
                 yield Candidate(normalized(sentence.stand_ins.restore(text)), score, each.truncated, flags)

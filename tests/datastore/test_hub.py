@@ -22,6 +22,25 @@ def test_a_pushed_store_is_private_has_a_card_and_loads(hub, store):
     assert pulled.search(stored_keys(store), 1).distances.max() == 0
 
 
+def test_a_store_of_many_files_is_pushed_in_several_commits_and_folders(hub, store, monkeypatch):
+    monkeypatch.setattr("hf_knn_diverse.hub.MOST_FILES_IN_A_COMMIT", 2)
+    monkeypatch.setattr("hf_knn_diverse.datastore.hub.MOST_FILES_IN_A_FOLDER", 1)
+    sizes, create_commit = [], HfApi.create_commit
+
+    def counted(api, repo_id, operations, **options):
+        sizes.append(len(operations))
+        return create_commit(api, repo_id, operations, **options)
+
+    monkeypatch.setattr(HfApi, "create_commit", counted)
+    store.push_to_hub("user/store")
+    assert len(sizes) > 1
+    assert max(sizes) == 2
+    assert all("/" in name for name in hub.repos["user/store"].files() if name.startswith("shard"))
+    pulled = Datastore.from_pretrained("user/store")
+    pulled.verify()
+    assert pulled.pairs() == STORED
+
+
 def test_a_downloaded_store_opens_offline(hub, store, monkeypatch):
     store.push_to_hub("user/store")
     Datastore.from_pretrained("user/store")

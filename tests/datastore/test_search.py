@@ -162,3 +162,14 @@ def test_every_float16_is_measured_as_itself():
     ids = np.arange(len(keys)).reshape(-1, 8)
     found = distances_to(contents, np.full((len(ids), 1), query), ids)
     np.testing.assert_allclose(found.ravel(), np.square(keys[:, 0].astype(float) - query), rtol=1e-6)
+
+
+def test_on_macos_a_faiss_with_its_own_openmp_is_not_loaded(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    monkeypatch.setattr(
+        "importlib.util.find_spec", lambda _: SimpleNamespace(origin=tmp_path / "__init__.py")
+    )
+    assert faiss_index.has_faiss()
+    (tmp_path / ".dylibs").mkdir()
+    (tmp_path / ".dylibs/libomp.dylib").touch()
+    assert not faiss_index.has_faiss()

@@ -64,7 +64,9 @@ def test_a_source_matches_itself_except_in_training(tokenizer, pairs, monkeypatc
     sources = [source for source, _ in pairs]
     matches = TranslationMemory(tokenizer, pairs + pairs).search(sources, exclude_identical=True)
     assert all(match.source != source for source, match in zip(sources, matches, strict=True))
-    monkeypatch.setattr("hf_editor.memory.MAX_POSTINGS", 3)  # every word is now too common to index
+    monkeypatch.setattr(
+        "hf_knn_diverse.text.closest_matches.MAX_POSTINGS", 3
+    )  # every word is now too common to index
     assert [match.source for match in TranslationMemory(tokenizer, pairs).search(sources)] == sources
 
 

@@ -153,7 +153,8 @@ def test_a_model_that_somebody_changed_runs_its_own_forward(tiny):
 def test_a_model_that_generates_with_a_processor_can_still_be_fused(espresso):
     with KNNLogitsProcessor(espresso.model, espresso.store) as knn:
         assert can_fuse(inference_copy(espresso.model))
-        espresso.model.generate(torch.tensor([[5, 1]]), logits_processor=[knn], max_new_tokens=2)
+        batch = espresso.tokenizer(espresso.store.prompt("Yes"), return_tensors="pt")
+        espresso.model.generate(**batch, logits_processor=[knn], max_new_tokens=2)
         assert can_fuse(inference_copy(espresso.model))
 
 

@@ -4,6 +4,7 @@ To make that file again, in an environment with that version: python -m tests.ge
 """
 
 import json
+import random
 from pathlib import Path
 
 import torch
@@ -43,18 +44,60 @@ VARIANTS = {
     "prefix constraint": {"prefix_allowed_tokens_fn": allowed_by_sentence},
     "own processor": {"logits_processor": hf.LogitsProcessorList([Halve()])},
 }
-# The forward passes of FSMT and Gemma 2 have changed since 4.56, so stock beam search differs too.
-UNCHANGED = [architecture for architecture in ARCHITECTURES if architecture not in ("fsmt", "gemma2")]
+OPTIONS = [  # each that 4.56 accepted with groups
+    {"num_beams": 6, "num_beam_groups": 3},
+    {"diversity_penalty": 3.0},
+    {"num_return_sequences": 1},
+    {"length_penalty": 0.0},
+    {"early_stopping": True},
+    {"early_stopping": "never"},
+    {"eos_token_id": [EOS, *FREQUENT]},
+    {"min_length": 5},
+    {"min_new_tokens": 3},
+    {"repetition_penalty": 1.4},
+    {"encoder_repetition_penalty": 1.5},
+    {"no_repeat_ngram_size": 2},
+    {"encoder_no_repeat_ngram_size": 1},
+    {"bad_words_ids": [[17], [24, 31]]},
+    {"sequence_bias": [[[12], 2.0], [[12, 13], 4.0]]},
+    {"forced_bos_token_id": 9},
+    {"forced_eos_token_id": EOS},
+    {"remove_invalid_values": True},
+    {"exponential_decay_length_penalty": (3, 1.5)},
+    {"suppress_tokens": list(range(40, 60))},
+    {"begin_suppress_tokens": list(range(4, 40))},
+    {"renormalize_logits": True},
+    {"prefix_allowed_tokens_fn": allowed_by_sentence},
+    {"logits_processor": hf.LogitsProcessorList([Halve()])},
+    {"use_cache": False},
+    {"max_time": 600.0},
+]
+
+
+def combination(number):
+    """One option, in turn, with three random others. Every other round has a single sentence."""
+    chosen = [*random.Random(number).sample(OPTIONS, 3), OPTIONS[number % len(OPTIONS)]]
+    sources = SOURCES if number // len(OPTIONS) % 2 else SOURCES[:1]
+    return {name: value for option in chosen for name, value in option.items()} | {"sources": sources}
+
+
+VARIANTS["repeats in one sentence"] = {
+    "repetition_penalty": 1.3, "no_repeat_ngram_size": 2, "sources": SOURCES[:1], "num_beam_groups": 4,
+}  # fmt: skip
+COMBINATIONS = {f"combination {number}": combination(number) for number in range(2 * len(OPTIONS))}
+# The forward passes of FSMT and Gemma have changed since 4.56, so stock beam search differs too.
+UNCHANGED = [each for each in ARCHITECTURES if not each.startswith(("fsmt", "gemma"))]
 CASES = [(each, variant) for each in UNCHANGED for variant in ("one beam a group", "many EOS ids")]
 CASES += [(architecture, variant) for architecture in ("marian", "llama") for variant in VARIANTS]
+CASES += [(("marian", "llama", "t5")[i % 3], variant) for i, variant in enumerate(COMBINATIONS)]
 CASES = list(dict.fromkeys(CASES))
 
 
 def generate(architecture, variant, **more):
     settings = {"num_beams": 4, "num_beam_groups": 2, "diversity_penalty": 0.7, "max_new_tokens": 9}
-    settings |= VARIANTS[variant] | more
+    settings |= (VARIANTS | COMBINATIONS)[variant] | more
     settings.setdefault("num_return_sequences", settings["num_beams"])
-    batch = tiny_tokenizer(architecture)(SOURCES, return_tensors="pt", padding=True)
+    batch = tiny_tokenizer(architecture)(settings.pop("sources", SOURCES), return_tensors="pt", padding=True)
     with torch.no_grad():
         return tiny_model(architecture).generate(**batch, **settings, return_dict_in_generate=True)
 

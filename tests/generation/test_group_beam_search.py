@@ -1,5 +1,7 @@
 import functools
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -176,6 +178,42 @@ def test_a_model_with_accelerate_hooks_gives_the_same_result(tiny):
     assert search(hooked, batch).sequences.tolist() == search(tiny().model, batch).sequences.tolist()
 
 
+def test_it_works_on_whisper():
+    model = hf.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    audio = torch.randn(2, 80, 3000, generator=torch.Generator().manual_seed(0))
+    options = {"num_beams": 3, "max_new_tokens": 4, "language": "en"}
+    one_group = model.generate(audio, custom_generate=group_beam_search, **options)
+    assert one_group.tolist() == model.generate(audio, **options).tolist()
+
+    start = torch.tensor([[model.config.decoder_start_token_id]])
+    groups = GROUPS | {"diversity_penalty": 100.0, "num_beam_groups": 4, "max_new_tokens": 4}
+    found = hf.GenerationMixin.generate(
+        model, audio[:1], decoder_input_ids=start, custom_generate=group_beam_search, **groups
+    )
+    assert len(set(found[:, 1].tolist())) == 4
+
+
+def test_it_needs_no_module_that_windows_lacks():
+    script = """
+import sys, torch, tests.tiny
+model = tests.tiny.tiny_model()
+sys.modules |= dict.fromkeys(["resource", "fcntl", "pwd", "grp", "termios"])
+from hf_knn_diverse import group_beam_search
+options = dict(num_beams=2, num_beam_groups=2, diversity_penalty=1.0, num_return_sequences=2)
+print(len(model.generate(torch.tensor([[9, 2]]), custom_generate=group_beam_search, **options)))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "2\n", done.stderr
+
+
+def test_stop_strings_end_a_beam(espresso):
+    batch = espresso.tokenizer("translate English to German: The house is old and red.", return_tensors="pt")
+    output = search(
+        espresso.model, batch, stopping_criteria=[hf.StopStringCriteria(espresso.tokenizer, "Haus")]
+    )
+    assert espresso.tokenizer.decode(output.sequences[0], skip_special_tokens=True) == "Das Haus"
+
+
 def test_labels_from_the_trainer_are_ignored(tiny):
     batch = tiny().batch("the cat")
     with_labels = search(tiny().model, {**batch, "labels": torch.tensor([[10, EOS]])})
@@ -191,6 +229,8 @@ def test_labels_from_the_trainer_are_ignored(tiny):
         ({"diversity_penalty": np.nan}, "diversity_penalty"),
         ({"do_sample": True}, "do_sample"),
         ({"output_attentions": True}, "attentions"),
+        ({"force_words_ids": [[10]]}, "force_words_ids"),
+        ({"guidance_scale": 2.0}, "guidance_scale"),
     ],
 )
 def test_senseless_settings_are_refused(tiny, options, named):

@@ -134,7 +134,13 @@ def test_a_seed_repeats_and_leaves_the_global_generators_alone(tiny, perturbatio
 def test_a_store_with_fewer_keys_than_k_gives_a_distribution(tmp_path, tiny, perturbation):
     it = tiny()
     store = Datastore.build(
-        it.model, it.tokenizer, PAIRS[:1], tmp_path / "one", source_lang="en", target_lang="de"
+        it.model,
+        it.tokenizer,
+        PAIRS[:1],
+        tmp_path / "one",
+        source_lang="en",
+        target_lang="de",
+        template="{source}",
     )
     with KNNLogitsProcessor(it.model, store, 64, 1.0, 1e9, perturbation) as knn:
         p = generate(it, knn, "no dog").scores[0][0].softmax(0)

@@ -5,6 +5,7 @@ import torch
 import transformers as hf
 
 from hf_knn_diverse import Datastore, UserError
+from hf_knn_diverse.engines.choice import Engines
 from hf_knn_diverse.kernels.linear import LINEAR_LAYERS, can_pack
 from hf_knn_diverse.models.inference_copy import copy_of, inference_copy
 from hf_knn_diverse.models.loading import fingerprint
@@ -73,3 +74,19 @@ def test_an_encoder_is_refused(tmp_path):
             source_lang="en",
             target_lang="de",
         )
+
+
+@pytest.mark.parametrize("pack", [True, False])
+@torch.no_grad()
+def test_a_position_buffer_is_cast_with_the_weights(pack):
+    model, inputs = tiny_model("m2m_100"), {"input_ids": IDS, "decoder_input_ids": IDS}
+    expected, logits = model(**inputs).logits, inference_copy(model, pack, "bfloat16")(**inputs).logits
+    assert (logits - expected).norm() / expected.norm() < 0.1
+
+
+@pytest.mark.parametrize("precision", [None, "float32"])
+def test_a_half_precision_checkpoint_gets_the_fused_engine(precision):
+    if not can_pack(tiny_model().lm_head.weight):
+        pytest.skip("needs an x86 CPU")
+    engines = Engines(inference_copy(tiny_model().bfloat16(), precision=precision), None)
+    assert engines._fused

@@ -1,5 +1,7 @@
 """Building a new store."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,13 +11,18 @@ from hf_knn_diverse.corpus import Corpora, iter_pairs
 from hf_knn_diverse.datastore.building.extracting import ShardMaker, write_shards
 from hf_knn_diverse.datastore.building.fitting import fit
 from hf_knn_diverse.datastore.building.misalignment import warn_if_misaligned
+from hf_knn_diverse.datastore.examples import own_examples
 from hf_knn_diverse.datastore.files.folder import commit, creating
-from hf_knn_diverse.datastore.files.manifest import EXACT, MANIFEST, IndexEntry, Manifest
+from hf_knn_diverse.datastore.files.manifest import EXACT, MANIFEST, AdapterEntry, IndexEntry, Manifest
+from hf_knn_diverse.datastore.files.shard import write_tensors
 from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.distributed import is_main_process, workers
 from hf_knn_diverse.errors import UserError
+from hf_knn_diverse.models.adapters import adapter_of, unwrapped
 from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint
+from hf_knn_diverse.settings import DEFAULT_EXAMPLES, MOST_EXAMPLES, check_range
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.tokenization.task import Task
 
 
@@ -24,36 +31,56 @@ def build_store(
     tokenizer: PreTrainedTokenizerBase,
     corpora: Corpora,
     path: Path,
-    task: Task,
+    *,
+    source_lang: str,
+    target_lang: str,
+    template: str | None,
     key_layer: str,
-    factory: str | None,
+    index: str | None,
     overwrite: bool,
     split_sentences: bool,
+    examples: int | None,
+    precision: str | None,
 ) -> None:
-    extractor = KeyExtractor(model, tokenizer, task, key_layer)
+    """See `Datastore.build`."""
+    check_range("examples", examples, 0, MOST_EXAMPLES)
+    model, factory = unwrapped(model), index
+    task = Task.for_model(model, tokenizer, source_lang, target_lang, template, with_examples=examples != 0)
+    if examples and not task.takes_examples:
+        raise UserError("Examples need a language model, or a template with {examples} in it.")
+    count = (DEFAULT_EXAMPLES if examples is None else examples) * task.takes_examples
+    extractor = KeyExtractor(model, tokenizer, task, key_layer, precision)
     maker = ShardMaker(extractor, split_sentences)
     with workers(maker) as map_maker:
         if not is_main_process():
             return
-        pairs = iter_pairs(corpora, task.source_lang, task.target_lang)
+        pairs: Iterable[Pair] = iter_pairs(corpora, task.source_lang, task.target_lang)
         width = next(extractor.teacher_force([("a", "a")])).keys.shape[1]
         if factory and factory != EXACT:
             faiss_index.new_index(factory, width)  # refuses a bad string before the long part
-        model_fingerprint = fingerprint(model)
+        adapter, model_fingerprint = adapter_of(model), fingerprint(model, with_adapters=False)
+        shown: object = None
+        if count:
+            pairs = list(pairs)
+            extractor.examples_of, shown = own_examples(pairs, count), (count, pairs)
         with creating(path, overwrite) as folder:
+            saved = adapter and AdapterEntry(adapter[0], write_tensors(folder, "adapter", adapter[1]))
             # With the old manifest in the recipe, an overwrite can resume but never reuses the old keys.
             replaced = [manifest.read_bytes() for manifest in folder.glob(MANIFEST)]
-            reader = model_fingerprint, model.dtype, len(tokenizer)
-            recipe = repr((reader, task, key_layer, split_sentences, replaced))
-            shards = write_shards(folder, pairs, maker, map_maker, recipe)
+            reader = model_fingerprint, saved, model.dtype, precision, len(tokenizer)
+            recipe = hashlib.sha256(
+                repr((reader, task, key_layer, split_sentences, shown, replaced)).encode()
+            )
+            shards = write_shards(folder, pairs, maker, map_maker, recipe.hexdigest())
             if not shards:
                 raise UserError("There are no pairs to store. Give at least one that fits the model.")
             warn_if_misaligned(folder, shards, extractor)
-            index = IndexEntry(factory, automatic=False) if factory else IndexEntry()
+            entry = IndexEntry(factory, automatic=False) if factory else IndexEntry()
             manifest = Manifest(
-                name_of(model), model_fingerprint, task, key_layer, width, tuple(shards), index
+                name_of(model), model_fingerprint, task, key_layer, width, tuple(shards), entry
             )
-            commit(folder, fit(folder, replace(manifest, split_sentences=split_sentences), extractor))
+            manifest = replace(manifest, split_sentences=split_sentences, examples=count, adapter=saved)
+            commit(folder, fit(folder, manifest, extractor))
 
 
 def name_of(model: PreTrainedModel) -> str:

@@ -1,18 +1,19 @@
 """From a stream of pairs to shards on disk, in order, on every process that there is."""
 
+import copy
 import hashlib
 import json
 import logging
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from tqdm.auto import tqdm
 
-from hf_knn_diverse.datastore.building.passages import shard_of
+from hf_knn_diverse.datastore.building.passages import passage_sources, shard_of
 from hf_knn_diverse.datastore.files.folder import find_file
 from hf_knn_diverse.datastore.files.manifest import ShardEntry
 from hf_knn_diverse.datastore.files.shard import Shard
@@ -21,6 +22,8 @@ from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
 
 logger = logging.getLogger(__name__)
+
+Chunk = tuple[list[Pair], Mapping[str, Sequence[Pair]]]  # with the examples for each source
 
 SHARD_TEXT_BYTES = 2**18  # of targets; about 70,000 keys
 
@@ -39,16 +42,26 @@ class ShardMaker:
         self.split_sentences = split_sentences
         self.progress: Callable[[int], object] | None = None
 
-    def __call__(self, pairs: list[Pair]) -> Extraction:
-        shard = shard_of(pairs, self.extractor, self.split_sentences, self.progress)
-        return Extraction(shard, self.extractor.unknown_characters([source for source, _ in pairs]))
+    def __call__(self, chunk: Chunk) -> Extraction:
+        pairs, examples = chunk
+        extractor = copy.copy(self.extractor)
+        extractor.examples_of = lambda sources: [examples[source] for source in sources] if examples else None
+        shard = shard_of(pairs, extractor, self.split_sentences, self.progress)
+        return Extraction(shard, extractor.unknown_characters([source for source, _ in pairs]))
+
+    def chunk_of(self, pairs: list[Pair]) -> Chunk:
+        """The pairs with the examples of their passages, which only the main process can look up."""
+        if not self.extractor.codec.task.takes_examples:
+            return pairs, {}
+        sources = passage_sources(pairs, self.extractor.codec.task, self.split_sentences)
+        return pairs, dict(zip(sources, self.extractor.examples_of(sources) or (), strict=False))
 
 
 def write_shards(
     folder: Path,
     pairs: Iterable[Pair],
     maker: ShardMaker,
-    map_maker: Callable[[Iterable[list[Pair]]], Iterator[Extraction]],
+    map_maker: Callable[[Iterable[Chunk]], Iterator[Extraction]],
     recipe: str,
 ) -> list[ShardEntry]:
     """Shards are named after their pairs and the `recipe` of their keys, so an earlier run's are reused."""
@@ -73,7 +86,7 @@ def write_shards(
             logger.info("Reusing the keys of %s pairs from an earlier run.", f"{done:,}")
         with progress_bar("Extracting keys", "pairs", sum(sizes.values()), done) as bar:
             maker.progress = bar.update
-            chunks = (list(map(_from_json, islice(spool, sizes[stem]))) for stem in pending)
+            chunks = (maker.chunk_of(list(map(_from_json, islice(spool, sizes[stem])))) for stem in pending)
             for stem, extraction in zip(pending, map_maker(chunks), strict=True):
                 if len(extraction.shard.keys):
                     entries[stem] = extraction.shard.write(folder, stem)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hf_knn_diverse.checks.terms import Terms
 from hf_knn_diverse.datastore.building.extracting import progress_bar
+from hf_knn_diverse.datastore.building.passages import as_searched
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.folder import write_file
 from hf_knn_diverse.datastore.files.manifest import EXACT, IndexEntry, Manifest, ShardEntry
@@ -29,8 +30,10 @@ def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
     manifest = with_new_index(folder, manifest)
     contents = Contents(folder, manifest)
     count = manifest.pair_count
-    numbers = random.Random(0).sample(range(count), min(count, CALIBRATION_PAIRS))
-    sample = [(number, *contents.a_passage_of(number)) for number in numbers]
+    numbers = random.Random(0).sample(
+        range(count), min(count, CALIBRATION_PAIRS // (2 if manifest.examples else 1))
+    )  # prompts are long
+    sample = [(number, *as_searched(contents.a_passage_of(number))) for number in numbers]
     calibration = calibrate(extractor, sample, Searcher(contents), contents.pair_of)
     sampled_sources = (source for source, _ in contents.pairs(numbers))
     vocabulary = Vocabulary.of(extractor.codec, sources_in(folder, manifest.shards), sampled_sources)

@@ -1,5 +1,6 @@
 """Noticing a corpus whose targets belong to other sources, as after a lost line."""
 
+import copy
 import functools
 import logging
 import math
@@ -27,7 +28,8 @@ def warn_if_misaligned(folder: Path, shards: Sequence[ShardEntry], extractor: Ke
     sample = _evenly(folder, shards)
     if len(sample) < _FEWEST_PAIRS:
         return
-    pairs = list(sample.values())
+    pairs, extractor = list(sample.values()), copy.copy(extractor)
+    extractor.examples_of = lambda _: None  # they would give away a target, or the source of a crossed pair
     crossed = [(pairs[i - len(pairs) // 2][0], target) for i, (_, target) in enumerate(pairs)]
     own, other = (
         np.array(

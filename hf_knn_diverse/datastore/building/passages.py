@@ -10,6 +10,7 @@ from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.alignment import aligned_sentences
 from hf_knn_diverse.text.lines import line_spans, unwrapped
 from hf_knn_diverse.text.source_text import normalized
+from hf_knn_diverse.tokenization.task import Task
 
 _MOST_LOSS_BY_SPLITTING = 0.4  # nats for each token; sentences that are paired wrongly lose several
 
@@ -21,16 +22,10 @@ def shard_of(
     progress: Callable[[int], object] | None = None,
 ) -> Shard:
     """A pair is left out if it is too long for the model, both whole and as sentences."""
-    task = extractor.codec.task
-    wholes = extractor.extract(list(map(_as_searched, pairs)), progress)
-    aligned = [
-        [Passage(*spans, 0) for spans in aligned_sentences(*pair, task.source_lang, task.target_lang)]
-        if split_sentences
-        else []
-        for pair in pairs
-    ]
+    wholes = extractor.extract(list(map(as_searched, pairs)), progress)
+    aligned = [_sentences(pair, extractor.codec.task, split_sentences) for pair in pairs]
     texts = [each.text_in(pair) for pair, sentences in zip(pairs, aligned, strict=True) for each in sentences]
-    of_sentences = iter(extractor.extract(list(map(_as_searched, texts))))
+    of_sentences = iter(extractor.extract(list(map(as_searched, texts))))
     records, kept = [], []
     for pair, whole, sentences in zip(pairs, wholes, aligned, strict=True):
         parts = [next(of_sentences) for _ in sentences]
@@ -47,7 +42,17 @@ def shard_of(
     return Shard.of(records, *map(torch.cat, by_key))
 
 
-def _as_searched(pair: Pair) -> Pair:
+def passage_sources(pairs: Sequence[Pair], task: Task, split_sentences: bool) -> list[str]:
+    sentences = (each.text_in(pair) for pair in pairs for each in _sentences(pair, task, split_sentences))
+    return [as_searched(each)[0] for each in (*pairs, *sentences)]
+
+
+def _sentences(pair: Pair, task: Task, split_sentences: bool) -> list[Passage]:
+    aligned = aligned_sentences(*pair, task.source_lang, task.target_lang) if split_sentences else []
+    return [Passage(*spans, 0) for spans in aligned]
+
+
+def as_searched(pair: Pair) -> Pair:
     """The pair as the translator would see it: in NFC, and on one line if it was only wrapped by hand."""
     source, target = map(normalized, pair)
     return (unwrapped(source), unwrapped(target)) if len(line_spans(source)) == 1 else (source, target)

@@ -13,6 +13,7 @@ from hf_knn_diverse.checks.terms import Terms
 from hf_knn_diverse.datastore.building.extracting import ShardMaker, write_shards
 from hf_knn_diverse.datastore.building.fitting import fit, pairs_in, sources_in, with_codes, with_new_index
 from hf_knn_diverse.datastore.building.misalignment import warn_if_misaligned
+from hf_knn_diverse.datastore.examples import own_examples
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.folder import commit
 from hf_knn_diverse.datastore.files.manifest import EXACT, Manifest, ShardEntry
@@ -49,6 +50,9 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
             if not known or not {Occurrence(), *known}.issuperset(occurrences_of(pair)):
                 yield AnnotatedPair(pair, [*known, *occurrences_of(pair)])
 
+    if manifest.examples:
+        pairs = list(pairs)
+        extractor.examples_of = own_examples([*pairs_in(folder, manifest.shards), *pairs], manifest.examples)
     maker = ShardMaker(extractor, manifest.split_sentences)
     added = write_shards(folder, new_pairs(), maker, lambda chunks: map(maker, chunks), recipe="added")
     warn_if_misaligned(folder, added, extractor)

@@ -139,6 +139,7 @@ def verify(folder: Path) -> Manifest:
 def copy(source: Path, path: Path, overwrite: bool) -> None:
     def write_copy(manifest: Manifest) -> None:
         for file in manifest.files:
+            (folder / file.name).parent.mkdir(exist_ok=True)
             write_atomically(folder / file.name, (source / file.name).read_bytes())
         commit(folder, manifest)
 
@@ -177,7 +178,7 @@ def _check_size(folder: Path, file: File) -> None:
 def _check_inside(folder: Path, name: str) -> None:
     """Only the Hub's cache may link out of the folder, to its own blobs."""
     target = (folder / name).resolve()
-    if target.parent != folder.resolve() and not (is_snapshot(folder) and "blobs" in target.parts):
+    if target != folder.resolve() / name and not (is_snapshot(folder) and "blobs" in target.parts):
         raise UserError(f"{folder / name} links to a file outside the store. Replace the link by a copy.")
 
 
@@ -192,8 +193,8 @@ def _is_ours(name: str) -> bool:
 
 def _delete_unnamed(folder: Path, manifest: Manifest) -> None:
     kept = {LOCK, *(file.name for file in manifest.files)}
-    for path in folder.iterdir():
-        if path.name not in kept and _is_ours(path.name):
+    for path in [*folder.iterdir(), *folder.glob("[0-9a-f][0-9a-f]/*")]:
+        if path.relative_to(folder).as_posix() not in kept and _is_ours(path.name):
             path.unlink()
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import weakref
 from collections.abc import Sequence
 from itertools import repeat
@@ -59,6 +58,8 @@ def _offset_of_keys(descriptor: int) -> int:
 
 def _allow_open_files(count: int) -> None:
     """The usual soft limit of 1,024 is too low for a store of 100 million keys."""
+    import resource  # Windows lacks it, and needs it only with a store
+
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 3 * count + _SPARE_DESCRIPTORS  # an update has up to three versions of a store open
     if 0 <= soft < wanted:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from hf_knn_diverse.tokenization.task import Task
 
 MANIFEST = "datastore.json"
 FORMAT_VERSION = 2
-DATA_FILE = re.compile(r"(shard|codes|index)(-[0-9a-f]{16})+\.(safetensors|faiss)")
+DATA_FILE = re.compile(r"(?:[0-9a-f]{2}/)?(shard|codes|index|adapter)(-[0-9a-f]{16})+\.(safetensors|faiss)")
 EXACT = "Flat"
 
 
@@ -42,6 +42,12 @@ class IndexEntry:
 
 
 @dataclass(frozen=True)
+class AdapterEntry:
+    config: dict[str, Any]  # PEFT's
+    file: File
+
+
+@dataclass(frozen=True)
 class Manifest:
     model_id: str
     fingerprint: str
@@ -56,6 +62,8 @@ class Manifest:
     keys_until_refit: int = 0  # how many more may be added before the index and calibration are redone
     settings: dict[str, Any] = field(default_factory=dict)
     split_sentences: bool = True  # whether the sentences of a paragraph get keys of their own
+    examples: int = 0  # stored pairs in the prompt of each key
+    adapter: AdapterEntry | None = None  # with one, the fingerprint is of the model without it
     needs_upgrade: bool = False  # its keys are of version 1, without the model's probabilities
 
     @property
@@ -72,7 +80,11 @@ class Manifest:
 
     @property
     def files(self) -> list[File]:
-        files = [self.index.file, *(file for shard in self.shards for file in (shard.file, shard.codes))]
+        files = [
+            self.adapter and self.adapter.file,
+            self.index.file,
+            *(file for shard in self.shards for file in (shard.file, shard.codes)),
+        ]
         return [file for file in files if file]
 
     def summary(self) -> dict[str, Any]:
@@ -81,6 +93,8 @@ class Manifest:
             "keys": self.key_count,
             "model_id": self.model_id,
             **asdict(self.task),
+            "adapter": self.adapter and self.adapter.config["peft_type"],
+            "examples": self.examples,
             "key_layer": self.key_layer,
             "width": self.width,
             "index": self.index.factory,
@@ -90,6 +104,18 @@ class Manifest:
             "calibration": self.calibration,
             "settings": self.settings,
         }
+
+    def in_subfolders(self) -> "Manifest":
+        """With each shard's files in one of 256 folders, by their hashes."""
+
+        def moved(file: File) -> File:
+            return replace(file, name=f"{file.sha256[:2]}/{Path(file.name).name}")
+
+        shards = (
+            replace(each, file=moved(each.file), codes=each.codes and moved(each.codes))
+            for each in self.shards
+        )
+        return replace(self, shards=tuple(shards))
 
     def to_json(self) -> bytes:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1).encode() + b"\n"
@@ -111,11 +137,14 @@ class Manifest:
         raise UserError(f"{folder} has format version {version}, which is too new. Upgrade hf-knn-diverse.")
 
     @classmethod
-    def _from_fields(cls, task: Any, shards: Any, index: Any, **plain: Any) -> "Manifest":
+    def _from_fields(
+        cls, task: Any, shards: Any, index: Any, adapter: Any = None, **plain: Any
+    ) -> "Manifest":
         return cls(
             task=Task(**task),
             shards=tuple(ShardEntry(**_with_files(shard)) for shard in shards),
             index=IndexEntry(**_with_files(index)),
+            adapter=adapter and AdapterEntry(adapter["config"], File(**adapter["file"])),
             **plain,
         )
 

@@ -6,8 +6,10 @@ rewrites no more than the shards it touches, and a removed pair leaves no code b
 
 import importlib.util
 import math
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from hf_knn_diverse.errors import UserError
 
 Index = Any  # a faiss.Index; FAISS is imported only where it is used
 
+HOW_TO_INSTALL = "Run: pip install faiss-cpu. On macOS, install both it and pytorch from conda-forge."
 EXACT_KEYS = 10_000
 _PROBES = 6
 _PROBES_OF_OWN_INDEX = 32
@@ -32,7 +35,11 @@ _BLOCK_KEYS = 16_384
 
 
 def has_faiss() -> bool:
-    return importlib.util.find_spec("faiss") is not None
+    """On macOS, FAISS's wheel and torch's each bring an OpenMP runtime, and the two abort together."""
+    spec = importlib.util.find_spec("faiss")
+    if spec is None or sys.platform != "darwin":
+        return spec is not None
+    return not any(Path(spec.origin or "").parent.glob(".dylibs/libomp*"))
 
 
 def faiss_gpu_count() -> int:
@@ -52,7 +59,7 @@ def list_count(key_count: int) -> int:
 
 def new_index(factory: str, width: int) -> Index:
     if not has_faiss():
-        raise UserError(f"The index {factory!r} needs FAISS. Run: pip install faiss-cpu")
+        raise UserError(f"The index {factory!r} needs FAISS. {HOW_TO_INSTALL}")
     import faiss
 
     with _refusal(f"make the index {factory!r} for keys of width {width}"):

@@ -80,5 +80,5 @@ def choose_finder(contents: Contents, device: torch.device) -> tuple[Finder, tor
     if not is_exact and faiss_index.has_faiss():
         return IndexFinder(contents), _CPU
     if not is_exact:
-        logger.warning("FAISS is not installed, so search is exact and slow. Run: pip install faiss-cpu")
+        logger.warning("FAISS is not available, so search is exact and slow. %s", faiss_index.HOW_TO_INSTALL)
     return ExactFinder(contents, _CPU), _CPU

@@ -109,7 +109,11 @@ class ForwardEngine(BaseEngine):
         ids = self._ids if self._needs_prefix else self._ids[:, -new_tokens:]
         inputs: dict[str, Any]
         if self._encoder_states:
-            inputs = {"input_ids": None, "decoder_input_ids": ids, "decoder_attention_mask": self._mask}
+            inputs = {
+                self._model.main_input_name: None,
+                "decoder_input_ids": ids,
+                "decoder_attention_mask": self._mask,
+            }
             inputs |= self._encoder_states.inputs()
         else:
             inputs = {"input_ids": ids, "attention_mask": self._mask}

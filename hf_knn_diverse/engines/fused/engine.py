@@ -37,13 +37,25 @@ class FusedEngine(BaseEngine):
         ids, lengths = _unpadded(prompts.ids, prompts.mask)
         rows, self._tree, self._sources = np.arange(len(lengths)), Tree(len(lengths)), self._encode(prompts)
         source_tokens = len(self._sources.nodes if self._sources else ids)
-        self._decoder.start(len(rows), beams * source_tokens // 4)
+        self._decoder.start(len(rows), beams * source_tokens // 4 if self._sources else source_tokens)
         if self._sources:
             for column in prompts.ids.numpy().T:
                 self._extend(rows, np.ascontiguousarray(column))
         else:
-            self._feed(rows, ids, lengths, outputs=lengths.cumsum() - 1)
+            self._read_prompts(np.split(ids, lengths.cumsum()[:-1]))
         return self
+
+    def _read_prompts(self, prompts: list[np.ndarray]) -> None:
+        """Their common start, such as a system prompt, is run once."""
+        starts = np.stack([prompt[: min(map(len, prompts))] for prompt in prompts])
+        common = int(np.argmin([*(starts == starts[0]).all(0)[:-1], False]))
+        if common:
+            self._feed(np.zeros(1, np.int64), starts[0, :common], np.array([common]))
+        counts, parents = (
+            np.array([len(each) - common for each in prompts]),
+            np.arange(len(prompts)) * (not common),
+        )
+        self._feed(parents, np.concatenate([each[common:] for each in prompts]), counts, counts.cumsum() - 1)
 
     def logits(self) -> Tensor:
         return self._model.head(torch.from_numpy(self._states))

@@ -17,7 +17,8 @@ from hf_knn_diverse.kernels.linear import PackedLinear
 from hf_knn_diverse.models.architectures import architecture_of
 
 _OWN_PACKAGES = ("transformers.", "torch.nn.", PackedLinear.__module__)
-_LLAMA_FAMILY = ("llama", "mistral", "qwen2")
+_LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
+_ENCODER_DECODERS = ("t5", "mt5", "marian", "fsmt", "bart", "mbart", "m2m_100")
 _FIXED_ROPES = ("default", "linear", "llama3", "yarn")  # the others change with a batch's length
 
 
@@ -42,8 +43,8 @@ def can_fuse(model: PreTrainedModel) -> bool:
         is_known = type(module).__module__.startswith(_OWN_PACKAGES)
         return is_known and not is_hooked and not isinstance(module, nn.Linear)
 
-    config, architecture = model.config, architecture_of(model)
-    is_known = bool(architecture and architecture.cross_attention and config.is_encoder_decoder)
+    config = model.config
+    is_known = config.model_type in _ENCODER_DECODERS and config.is_encoder_decoder
     if config.model_type in _LLAMA_FAMILY:
         has_window = getattr(config, "sliding_window", None)
         is_known = not has_window and config.rope_parameters["rope_type"] in _FIXED_ROPES
@@ -134,6 +135,8 @@ def _llama(stack: Any) -> Stack:
     def block(layer: Any) -> Block:
         own, mlp = layer.self_attn, layer.mlp
         read = _joined(own.q_proj, own.k_proj, own.v_proj)
+        if hasattr(own, "q_norm"):  # Qwen3
+            read = _with_head_norms(read, own)
         activations = _gated(_activated(mlp.gate_proj, mlp.act_fn), mlp.up_proj.multiply)
         return Block(
             Sublayer(_rms_norm(layer.input_layernorm), read, own.o_proj.multiply),
@@ -155,6 +158,20 @@ def _llama(stack: Any) -> Stack:
         last_norm=_rms_norm(stack.norm),
         rotation=rotation,
     )
+
+
+def _with_head_norms(read: Layer, attention: Any) -> Layer:
+    """Normalises each head of the queries, and of the keys."""
+    sizes = len(attention.q_proj.weight), len(attention.k_proj.weight)
+    norms = _rms_norm(attention.q_norm), _rms_norm(attention.k_norm)
+
+    def normalised(states: np.ndarray) -> np.ndarray:
+        rows = read(states)
+        for part, norm in zip(np.split(rows, np.cumsum(sizes), 1), norms, strict=False):
+            part[:] = norm(np.ascontiguousarray(part).reshape(-1, attention.head_dim)).reshape(part.shape)
+        return rows
+
+    return normalised
 
 
 def _rms_norm(module: Any) -> Norm:

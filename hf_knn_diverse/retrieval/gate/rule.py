@@ -6,7 +6,7 @@ fades to zero in a sentence that has stayed further from the store than the stor
 """
 
 import functools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,8 +20,7 @@ _FADE_WIDTH = 0.1
 _FLOOR = 0.1  # of the weight, for each unit of novelty_penalty
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     """The parameters of retrieval at one step. Each is (rows, 1)."""
 
     weight: Tensor

@@ -26,6 +26,7 @@ class Vocabulary:
     seen: str  # one bit per token id, in base64
     ignored: Sequence[int]  # the template's tokens and the special ones
     usual_novelty: float  # the share of unseen tokens that the store's own sources reach
+    template: Sequence[int] = ()  # the tokens of the template's words, which every input must hold
 
     @classmethod
     def of(cls, codec: Codec, sources: Iterable[str], sample: Iterable[str]) -> "Vocabulary":
@@ -34,7 +35,15 @@ class Vocabulary:
         counts = Counter(token for tokens in _token_sets(codec, sources) for token in tokens)
         own = (tokens - ignored for tokens in _token_sets(codec, sample))
         novelties = [_novelty([counts[token] > 1 for token in tokens]) for tokens in own]
-        return cls("", sorted(ignored), float(np.quantile(novelties, _USUAL_QUANTILE)))._with(counts)
+        in_every_prompt = set.intersection(*map(set, codec.encode_sources(["", "a", "Z.", "1"])))
+        # Spaces and punctuation may merge with a source's own.
+        template = sorted(
+            token
+            for token in in_every_prompt - {*codec.tokenizer.all_special_ids, *codec.banned_ids}
+            if any(map(str.isalpha, codec.tokenizer.decode([token])))
+        )
+        usual_novelty = float(np.quantile(novelties, _USUAL_QUANTILE))
+        return cls("", sorted(ignored), usual_novelty, template)._with(counts)
 
     def extended(self, codec: Codec, sources: Iterable[str]) -> "Vocabulary":
         return self._with(set().union(*_token_sets(codec, sources)))

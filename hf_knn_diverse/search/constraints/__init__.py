@@ -1,8 +1,10 @@
 """Rules on what a hypothesis may write. Each implements `step.Constraint`, and `Constraints` picks one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hf_knn_diverse.search.constraints.placeholders import OPENERS, PlaceholderConstraint
+from hf_knn_diverse.search.constraints.repeats import NoRepeatedNGrams
 from hf_knn_diverse.search.step import Constraint
 from hf_knn_diverse.settings import Settings
 from hf_knn_diverse.tokenization.codec import Codec
@@ -15,8 +17,14 @@ class Constraints:
 
     def __init__(self, codec: Codec) -> None:
         self._end_ids, self._token_texts = codec.end_ids, TokenTexts(codec, OPENERS)
+        self._ngram_size = codec.no_repeat_ngram_size
 
     def __call__(self, settings: Settings, sentences: Sequence[Sentence]) -> Constraint | None:
         if not settings.keep_placeholders:
-            return None
-        return PlaceholderConstraint(sentences, self._token_texts, self._end_ids, settings.number_arguments)
+            if not self._ngram_size:
+                return None
+            sentences = [replace(each, required=None) for each in sentences]
+        constraint = PlaceholderConstraint(
+            sentences, self._token_texts, self._end_ids, settings.number_arguments
+        )
+        return NoRepeatedNGrams(self._ngram_size, constraint) if self._ngram_size else constraint

@@ -132,7 +132,7 @@ class PlaceholderConstraint:
     def restrict(self, options: Options, beams: Beams) -> Options:
         watchful, size, needed = np.moveaxis(self._facts[options.states[..., :1]], -1, 0)
         valid = np.isfinite(options.scores)
-        ends = (options.tokens[..., None] == self._end_ids).any(3)
+        ends = np.isin(options.tokens, self._end_ids)
         early_ends = ends & (size > 0)
         ending = np.where(early_ends, options.scores, -np.inf).max(2, keepdims=True)
         late = np.maximum(options.scores, ending - _LATE_COST)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hf_knn_diverse.search.loop import Strategy
+from hf_knn_diverse.search.loop import MOST_ENDS_IN_A_SHORTLIST, Strategy
 from hf_knn_diverse.search.strategies.groups import GroupBeamSearch, GroupRules
 from hf_knn_diverse.search.strategies.sampling import NucleusSampling
 from hf_knn_diverse.search.strategies.speculative import SpeculativeGreedySearch
@@ -23,12 +23,29 @@ def strategy_for(
         max(each.most_new_tokens for each in sentences),
     )
     if settings.search == Search.SAMPLE:
-        return NucleusSampling(len(sentences), beams, settings.top_p, end_ids)
+        return NucleusSampling(len(sentences), beams, settings.top_p, end_ids, settings.sampling_temperature)
     if settings.search != Search.SPREAD:
-        rules = GroupRules(beams, settings.group_count, settings.diversity_penalty, end_ids, _NO_TOKEN, limit)
+        rules = GroupRules(
+            beams,
+            settings.group_count,
+            settings.diversity_penalty,
+            end_ids,
+            _NO_TOKEN,
+            limit,
+            settings.length_penalty,
+            most_ends=MOST_ENDS_IN_A_SHORTLIST,
+        )
         return GroupBeamSearch(len(sentences), rules)
     lengths = [sentence.source_length for sentence in sentences]
-    spread = SpreadSearch(lengths, settings.n, beams, settings.diversity, end_ids, codec.decode_translation)
+    spread = SpreadSearch(
+        lengths,
+        settings.n,
+        beams,
+        settings.diversity,
+        end_ids,
+        codec.decode_translation,
+        settings.length_penalty,
+    )
     if can_draft and beams == len(sentences) == 1:
         return SpeculativeGreedySearch(end_ids, limit, spread.shortlist_size)
     return spread

@@ -1,5 +1,6 @@
 """Diverse beam search (Vijayakumar et al. 2018), with the rules of transformers 4.56."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -24,6 +25,7 @@ class GroupRules:
     most_new_tokens: int
     length_penalty: float = 1.0
     early_stopping: bool | str = False
+    most_ends: float = math.inf  # among a beam's top tokens
 
     @property
     def group_size(self) -> int:
@@ -32,7 +34,7 @@ class GroupRules:
     @property
     def shortlist_size(self) -> int:
         """The penalty lowers fewer than `beams` tokens, so a beam's winners are among this many."""
-        return self.beams + len(self.end_ids)
+        return self.beams + int(min(len(self.end_ids), self.most_ends))
 
 
 def shortlist_scorer(step: Step, rules: GroupRules) -> GroupScorer:
@@ -80,7 +82,7 @@ class GroupBeamSearch(Strategy):
             ranked = best_options(beams, options, size * (1 + len(rules.end_ids)), group)
             tokens = options.tokens[sentences, *ranked]
             totals = beams.scores[sentences, ranked[0]] + options.scores[sentences, *ranked]
-            ends = (tokens[..., None] == np.array(rules.end_ids)).any(2)
+            ends = np.isin(tokens, rules.end_ids)
             going = (sentences, np.argsort(ends, axis=1, kind="stable")[:, :size])
             parents[:, group], columns[:, group] = ranked[0][going], ranked[1][going]
             dead[:, group] = ends[going] | np.isneginf(totals[going])

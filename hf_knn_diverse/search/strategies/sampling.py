@@ -12,7 +12,10 @@ from hf_knn_diverse.search.step import Step
 class NucleusSampling(Strategy):
     """Each beam draws its token from the fewest most likely ones whose probabilities reach `top_p`."""
 
-    def __init__(self, sentences: int, samples: int, top_p: float, end_ids: Sequence[int]) -> None:
+    def __init__(
+        self, sentences: int, samples: int, top_p: float, end_ids: Sequence[int], temperature: float = 1.0
+    ) -> None:
+        self._temperature = temperature
         self._samples = samples
         self._top_p = top_p
         self._end_ids = end_ids
@@ -23,7 +26,7 @@ class NucleusSampling(Strategy):
 
     def advance(self, step: Step) -> Beams:
         alive = step.beams.alive
-        options = step.nucleus(self._top_p)
+        options = step.nucleus(self._top_p, self._temperature)
         scores = options.scores[alive]
         order = np.argsort(-scores, axis=1, kind="stable")
         cumulative = np.exp(np.take_along_axis(scores, order, 1), dtype=np.float64).cumsum(1)

@@ -14,7 +14,7 @@ import numpy as np
 
 from hf_knn_diverse.kernels.compiling import kernel
 from hf_knn_diverse.search.beams import GAP, Beams, Hypothesis, Options, counted_length, top_columns
-from hf_knn_diverse.search.loop import Strategy
+from hf_knn_diverse.search.loop import MOST_ENDS_IN_A_SHORTLIST, Strategy
 from hf_knn_diverse.search.step import Step
 from hf_knn_diverse.search.strategies.ngram_distance import distances_with, gram_sets
 from hf_knn_diverse.search.strategies.spread_list import FinishedHypotheses
@@ -54,12 +54,16 @@ class SpreadSearch(Strategy):
         diversity: float,
         end_ids: Sequence[int],
         decode: Callable[[list[int]], str],
+        length_penalty: float = 1.0,
     ) -> None:
+        self._length_penalty = length_penalty
         self._source_lengths = source_lengths
         self._n, self._beams, self._diversity = n, beams, Diversity.at(diversity)
         self._end_ids = np.array(end_ids)
-        self.shortlist_size = int(np.clip(beams, _FEWEST_OPTIONS, _MOST_OPTIONS)) + len(end_ids)
-        self._finished = [FinishedHypotheses(length, decode) for length in source_lengths]
+        self.shortlist_size = int(np.clip(beams, _FEWEST_OPTIONS, _MOST_OPTIONS)) + min(
+            len(end_ids), MOST_ENDS_IN_A_SHORTLIST
+        )
+        self._finished = [FinishedHypotheses(length, decode, length_penalty) for length in source_lengths]
         self._unrepeated = np.zeros((len(source_lengths), beams), np.float32)  # those that are no repeats
 
     def start(self) -> Beams:
@@ -75,7 +79,7 @@ class SpreadSearch(Strategy):
         beams = self._no_further_than_greedy(step)
         contenders = beams.extended(options, *self._contenders(beams, options))
         last = contenders.tokens[..., -1]
-        ending = (last[..., None] == self._end_ids).any(2) & contenders.alive
+        ending = np.isin(last, self._end_ids) & contenders.alive
         for sentence, contender in np.argwhere(ending).tolist():
             hypothesis = contenders.hypothesis(sentence, contender, truncated=False)
             if not self._finished[beams.sentences[sentence]].add(hypothesis, is_greedy=not contender):
@@ -143,6 +147,7 @@ class SpreadSearch(Strategy):
                 unspread,
                 self._diversity.strength,
                 self._diversity.distance,
+                self._length_penalty,
             )
             picks[sentence, : len(picked)], self._unrepeated[number, : len(picked)] = picked, unrepeated
         beams = contenders.selected(picks)
@@ -162,12 +167,13 @@ def _pick(
     unspread: int,
     strength: float,
     wanted: float,
+    length_penalty: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Up to `width` of one sentence's contenders, the first one first, and their unrepeated tokens."""
     sets, sizes, unrepeated = gram_sets(sequences)
     means = totals.astype(np.float64)
     for i, length in enumerate((sequences != GAP).sum(1)):
-        means[i] /= counted_length(unrepeated[i], length, source_length)
+        means[i] /= counted_length(unrepeated[i], length, source_length) ** length_penalty
     picks = np.zeros(width, np.int64)
     total_distance = np.zeros(len(totals))
     for slot in range(width):

@@ -22,8 +22,10 @@ class _Entry(NamedTuple):
 class FinishedHypotheses:
     """The best hypothesis of each text: different tokens may spell the same one."""
 
-    def __init__(self, source_length: int, decode: Callable[[list[int]], str]) -> None:
-        self._source_length = source_length
+    def __init__(
+        self, source_length: int, decode: Callable[[list[int]], str], length_penalty: float = 1.0
+    ) -> None:
+        self._source_length, self._length_penalty = source_length, length_penalty
         self._decode = decode
         self._entries: dict[str, _Entry] = {}
 
@@ -32,7 +34,7 @@ class FinishedHypotheses:
         text = self._decode(hypothesis.tokens)
         if not text and not is_greedy:
             return False
-        rank = hypothesis.truncated, -hypothesis.mean_log_prob(self._source_length)
+        rank = hypothesis.truncated, -hypothesis.mean_log_prob(self._source_length, self._length_penalty)
         known = self._entries.get(text)
         if not known or rank < known.rank:
             self._entries[text] = _Entry(rank, hypothesis)
