@@ -1,47 +1,94 @@
-"""EDITOR's results as the translations that files hold."""
+"""EDITOR under the stages that both packages share: messages, sentences, the glossary's flag and review."""
 
-import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from hf_editor.translator import Result
+from hf_editor.segments import Segment
+from hf_editor.translator import EditorTranslator, Result
+from hf_knn_diverse.checks.flags import SourceCheck
+from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.settings import Settings
 from hf_knn_diverse.text.languages import primary_language
-from hf_knn_diverse.text.lines import line_spans, unwrapped, wrapped_like
-from hf_knn_diverse.text.sentences import has_words
-from hf_knn_diverse.text.source_text import facts_of
-from hf_knn_diverse.translation.paragraphs import in_parts
+from hf_knn_diverse.text.placeholders import PLACEHOLDER, placeholders_match
 from hf_knn_diverse.translation.pipeline import Pipeline
-
-_ENTRIES_PER_BATCH = 64
-
-
-def as_translations(results: Iterable[Result]) -> Iterator[Translation]:
-    return (
-        Translation(each.source, [Candidate(each.text, each.score)], error=each.error) for each in results
-    )
+from hf_knn_diverse.translation.review import reviewed
+from hf_knn_diverse.translation.segments import SegmentTranslator
 
 
-def translate_entries(
-    translate: Callable[[Iterable[str]], Iterable[Result]], entries: Iterable[str], target_lang: str
-) -> Iterator[Translation]:
-    """A document's entries, line by line. A sentence that was wrapped by hand is translated in one piece."""
+@dataclass
+class EditedSentences:
+    """A `SentenceTranslator`. `observe` is shown each result, with its rounds of edits."""
 
-    def of_lines(lines: Iterable[str]) -> list[Translation]:
-        worded = list(filter(has_words, lines))
-        found = dict(zip(worded, as_translations(translate(map(unwrapped, worded))), strict=True))
-        return [
-            found[line].mapped(functools.partial(wrapped_like, line))
-            if line in found
-            else Translation(line, [Candidate(line, 0.0)])
-            for line in lines
+    translator: EditorTranslator
+    observe: Callable[[Result], object] = lambda _: None
+
+    def __post_init__(self) -> None:
+        config = self.translator.model.config
+        self.languages = (
+            primary_language(config.source_lang or ""),
+            primary_language(config.target_lang or ""),
+        )
+
+    def __call__(
+        self, sources: Sequence[str], stored: Sequence[str | None], settings: Settings
+    ) -> list[Translation]:
+        return self.whole(list(map(Segment, sources)))
+
+    def whole(self, segments: Sequence[Segment]) -> list[Translation]:
+        """One that loses a placeholder or a term is translated again, with those as hard constraints."""
+        translator = replace(self.translator, keep_going=True)
+        results = translator(segments)
+        failed = [
+            row for row, each in enumerate(results) if translator.is_editor and not self._is_whole(each)
         ]
-
-    def of_entries(texts: list[str]) -> list[Translation]:
-        spans = {text.strip(): line_spans(text.strip()) for text in texts if not facts_of(text).error}
-        found = in_parts(spans, of_lines, primary_language(target_lang))
-        return [
-            Translation.failed(text, error) if (error := facts_of(text).error) else found[text.strip()]
-            for text in texts
+        again = [
+            replace(each, constraints=[*each.constraints, *PLACEHOLDER.findall(each.source)])
+            for each in (segments[row] for row in failed)
         ]
+        for row, result in zip(failed, replace(translator, hard_constraints=True)(again), strict=True):
+            results[row] = results[row] if result.error else result
+        memory = translator.memory
+        matches = memory.search([each.source for each in results]) if memory else [None] * len(results)
+        translations = []
+        for result, match in zip(results, matches, strict=True):
+            self.observe(result)
+            related = [(match.source, match.target)] if match else []
+            text = _with_placeholders_of(result.source, result.text)
+            candidate = Candidate(
+                text, result.score, flags=SourceCheck(result.source, *self.languages, related).flags(text)
+            )
+            made = Translation(result.source, [candidate], related=related)
+            translations.append(Translation.failed(result.source, result.error) if result.error else made)
+        return translations
 
-    return Pipeline(of_entries, _ENTRIES_PER_BATCH, keep_going=True)(entries)
+    def _is_whole(self, result: Result) -> bool:
+        glossary = self.translator.glossary
+        lacks_term = glossary and glossary.missing(glossary.terms_in(result.source), result.text)
+        return bool(result.error) or (placeholders_match(result.source, result.text) and not lacks_term)
+
+
+def translations_of(sentences: EditedSentences, segments: Iterable[str | Segment]) -> Iterator[Translation]:
+    """A segment with a draft or constraints of its own is translated in one piece."""
+    in_parts = SegmentTranslator(sentences, None, Settings(glossary=sentences.translator.glossary))
+
+    def is_plain(each: Segment) -> bool:
+        return each == Segment(each.source) and not (each.facts.error or length_fault(each.source))
+
+    def translate(window: list[Segment]) -> list[Translation]:
+        plain = iter(in_parts([each.source for each in window if is_plain(each)]))
+        drafted = iter(reviewed(sentences.whole([each for each in window if not is_plain(each)])))
+        return [next(plain if is_plain(each) else drafted) for each in window]
+
+    pipeline = Pipeline(translate, sentences.translator.batch_size, keep_going=True)
+    return pipeline(Segment(each) if isinstance(each, str) else each for each in segments)
+
+
+def _with_placeholders_of(source: str, text: str) -> str:
+    """As a last resort, the source's take the places of the text's own, in order. The rest follow."""
+    if placeholders_match(source, text):
+        return text
+    wanted = PLACEHOLDER.findall(source)
+    text = PLACEHOLDER.sub(lambda found: found[0] if found[0] in source else "", text)
+    text = PLACEHOLDER.sub(lambda _: wanted.pop(0) if wanted else "", text)
+    return " ".join([text.strip(), *wanted]).strip()

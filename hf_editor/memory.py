@@ -1,20 +1,15 @@
 """Drafts from a translation memory: the target of the most similar source."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 from transformers import TokenizersBackend
 
 from hf_editor.settings import MIN_SIMILARITY
 from hf_editor.token_rows import TokenRows
+from hf_knn_diverse.results import Match
 from hf_knn_diverse.text.closest_matches import ClosestMatches
 from hf_knn_diverse.text.source_text import normalized
-
-
-class Match(NamedTuple):
-    source: str
-    target: str
-    similarity: float  # 1 - edit distance / the longer length, over subwords
 
 
 class TranslationMemory:
@@ -27,9 +22,8 @@ class TranslationMemory:
         min_similarity: float = MIN_SIMILARITY,
     ) -> None:
         self.tokenizer, self.min_similarity = tokenizer, min_similarity
-        self.pairs = list(
-            {normalized(source): normalized(target) for source, target in pairs}.items()
-        )  # a source's last translation counts
+        latest = {normalized(source): normalized(target) for source, target in pairs}
+        self.pairs = list(latest.items())
         self._closest = ClosestMatches(
             cast(Sequence, TokenRows.encode(tokenizer, [source for source, _ in self.pairs]))
         )

@@ -10,7 +10,6 @@ import torch
 from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_editor.edits import Round, describe_rounds
-from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
 from hf_editor.model.modeling_editor import EditorForConditionalGeneration
 from hf_editor.segments import Segment
@@ -21,6 +20,7 @@ from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
+from hf_knn_diverse.text.glossary import Glossary, Term
 from hf_knn_diverse.text.source_text import with_margins_of
 from hf_knn_diverse.translation.pipeline import Pipeline
 
@@ -102,7 +102,7 @@ class EditorTranslator:
         options = self.draft, self.hard_constraints, self.eos_penalty, self.max_rounds, self.model.config
         drafts = (
             self.memory and (self.memory.pairs, self.memory.min_similarity),
-            self.glossary and self.glossary.targets,
+            self.glossary,
         )
         digest = hashlib.sha256(repr((options, drafts, self.model)).encode())
         digest.update(self.model.get_input_embeddings().weight.detach().float().cpu().numpy().tobytes())
@@ -118,7 +118,7 @@ class EditorTranslator:
                 for segment, match in zip(segments, matches, strict=True)
             ]
         if self.glossary is not None:
-            segments = [_with_terms(each, self.glossary.constraints(each.source)) for each in segments]
+            segments = [_with_terms(each, self.glossary.terms_in(each.source)) for each in segments]
         return segments
 
     def encode(self, segments: Sequence[Segment]) -> BatchEncoding:
@@ -197,6 +197,6 @@ class EditorTranslator:
         return [self.tokenizer.backend_tokenizer.decode(row) for row in rows]
 
 
-def _with_terms(segment: Segment, terms: list[str]) -> Segment:
-    new = [term for term in terms if term not in segment.constraints]
+def _with_terms(segment: Segment, terms: list[Term]) -> Segment:
+    new = [term.target for term in terms if term.target not in segment.constraints]
     return replace(segment, constraints=[*segment.constraints, *new])

@@ -11,7 +11,7 @@ _MODULES = {
     "explanation.explaining": ("explain",),
     "generation.group_beam_search": ("group_beam_search",),
     "generation.knn_processor": ("KNNLogitsProcessor",),
-    "results": ("Candidate", "Translation"),
+    "results": ("Candidate", "Match", "Translation"),
     "retrieval.lookup": ("Lookup",),
     "retrieval.perturbations": ("AdaptiveNoise", "Perturbation", "RandomizedKNN", "StaticNoise"),
     "translator": ("DiverseTranslator",),

@@ -5,6 +5,7 @@ from .explanation.explaining import explain as explain
 from .generation.group_beam_search import group_beam_search as group_beam_search
 from .generation.knn_processor import KNNLogitsProcessor as KNNLogitsProcessor
 from .results import Candidate as Candidate
+from .results import Match as Match
 from .results import Translation as Translation
 from .retrieval.lookup import Lookup as Lookup
 from .retrieval.perturbations import AdaptiveNoise as AdaptiveNoise

@@ -2,7 +2,20 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from hf_knn_diverse.text import Pair
+
+NEAR_MATCH = 0.7  # the similarity from which translators' tools usually offer a match
+
+
+class Match(NamedTuple):
+    """The stored pair whose source is closest to a segment."""
+
+    source: str
+    target: str
+    similarity: float  # 1 - edit distance / the longer length
 
 
 @dataclass(frozen=True)
@@ -12,6 +25,7 @@ class Candidate:
     truncated: bool = False  # cut off by a length limit
     flags: Sequence[str] = ()  # signs of a changed meaning, such as "number"
     stored: bool = False  # the store's translation of the whole source, which no model made
+    confidence: float | None = None  # from 0 to 1: the chrF that it is expected to reach
 
     @property
     def faults(self) -> tuple[bool, int]:
@@ -25,6 +39,10 @@ class Translation:
     candidates: Sequence[Candidate]  # best first
     unknown_characters: Sequence[str] = ()  # in the source, but not in the model's vocabulary
     error: str | None = None  # why the source could not be translated; its one candidate is then blank
+    match: Match | None = None
+    related: Sequence[Pair] = field(
+        default=(), repr=False, compare=False
+    )  # until the match is chosen from them
 
     @classmethod
     def failed(cls, source: str, error: str) -> "Translation":
@@ -34,6 +52,13 @@ class Translation:
     def texts(self) -> list[str]:
         return [candidate.text for candidate in self.candidates]
 
+    @property
+    def kind(self) -> str:
+        """For a reviewer: `exact`, `near` or `new`."""
+        if self.candidates and self.candidates[0].stored:
+            return "exact"
+        return "near" if self.match and self.match.similarity >= NEAR_MATCH else "new"
+
     def mapped(self, change: Callable[[str], str]) -> "Translation":
         """With each candidate's text changed. A failed one stays blank."""
         changed = [replace(each, text=change(each.text)) for each in self.candidates]
@@ -42,4 +67,4 @@ class Translation:
     def _repr_html_(self) -> str:
         from hf_knn_diverse.page.rendering import Explanation, segment_of
 
-        return Explanation([segment_of(self.source, self.candidates)])._repr_html_()
+        return Explanation([segment_of(self)])._repr_html_()

@@ -80,6 +80,7 @@ class Settings(Retrieval):
     length_penalty: float = 1.0  # a score is the log-probability over the length to this power
     examples: int | None = None  # stored pairs in a language model's prompt; None: as many as its keys had
     seed: int | None = 0
+    glossary: Any = None  # a `Glossary`, which the translator makes from a file, pairs or a dict
     keep_placeholders: bool = True
     number_arguments: bool = True  # printf's may be reordered, as in %2$s ... %1$s
     split_sentences: bool = True

@@ -12,6 +12,7 @@ from typing import Any, Self
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_knn_diverse.corpus.glossaries import read_glossary
 from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import StrPath
@@ -150,6 +151,10 @@ class DiverseTranslator:
         known = [field.name for field in fields(Settings)]
         if unknown := options.keys() - set(known):
             raise UserError(f"There is no setting {min(unknown)!r}. Choose from {', '.join(known)}.")
+        if options.get("glossary") is not None:
+            options["glossary"] = read_glossary(
+                options["glossary"], self.task.source_lang, self.task.target_lang
+            )
         settings = Settings(**options)
         if not self.store and (
             settings.weight or settings.temperature or settings.perturbation or settings.gate

@@ -69,7 +69,7 @@ def test_the_examples_run(page, espresso, command, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)(?!`)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

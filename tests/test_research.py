@@ -172,7 +172,7 @@ def test_the_self_check_passes_on_each_family(architecture, skip_if_stock_genera
     if architecture == "fsmt":
         skip_if_stock_generate_is_wrong(architecture)
     findings = self_check(
-        tiny_model(architecture, sliding_window=99), tiny_tokenizer(architecture), "en", "de", "{source}:"
+        tiny_model(architecture, sliding_window=192), tiny_tokenizer(architecture), "en", "de", "{source}:"
     )
     assert all(passed for passed, _ in findings), findings
 

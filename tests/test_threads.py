@@ -46,7 +46,7 @@ def test_a_source_is_never_encoded_in_the_mode_for_targets(tmp_path, make_tokeni
 
 def test_many_callers_get_serial_results_in_bounded_memory_and_leave_the_thread_count(tiny, monkeypatch):
     it, running, most, search = tiny(), set(), [], batches.search
-    translator = DiverseTranslator(it.model, it.tokenizer, it.store)
+    translator = DiverseTranslator(tiny_model(), it.tokenizer, it.store)  # which no other test has hooked
     torch.set_num_threads(4)
 
     def counted(engine, *arguments):

@@ -9,8 +9,9 @@ from typer import Option
 
 from hf_editor.cli.options import Model
 from hf_editor.settings import MIN_SIMILARITY, DraftKind
-from hf_knn_diverse.cli.options import Device, Encoding, with_options
+from hf_knn_diverse.cli.options import Device, Encoding, GlossaryFile, with_options
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
+from hf_knn_diverse.corpus.glossaries import read_glossary
 from hf_knn_diverse.settings import Precision
 from hf_knn_diverse.text import Pair
 
@@ -34,10 +35,7 @@ def load_translator(
     min_similarity: Annotated[
         float, Option(min=0, max=1, help="Of a memory's match; else the lexicon drafts.")
     ] = MIN_SIMILARITY,
-    glossary: Annotated[
-        Path | None,
-        Option(help="Term pairs in any corpus format. They become constraints where a source has them."),
-    ] = None,
+    glossary: GlossaryFile = None,
     hard_constraints: Annotated[
         bool, Option("--hard-constraints", help="Never delete or split a constraint.")
     ] = False,
@@ -51,7 +49,6 @@ def load_translator(
     ] = None,
     encoding: Encoding = ReadOptions.encoding,
 ) -> "EditorTranslator":
-    from hf_editor.glossary import Glossary
     from hf_editor.memory import TranslationMemory
     from hf_editor.translator import EditorTranslator
 
@@ -64,7 +61,7 @@ def load_translator(
         translator,
         draft=draft or ("memory" if memory else "lexicon"),
         memory=TranslationMemory(translator.tokenizer, read(memory), min_similarity) if memory else None,
-        glossary=Glossary(read(glossary)) if glossary else None,
+        glossary=read_glossary(glossary, *translator.languages, ReadOptions(encoding)) if glossary else None,
         hard_constraints=hard_constraints,
         eos_penalty=eos_penalty,
         max_rounds=max_rounds,

@@ -2,9 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -16,7 +16,7 @@ from hf_knn_diverse.cli import options
 from hf_knn_diverse.cli.translating import Job
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS
-from hf_knn_diverse.documents.filling import is_document
+from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.writing import open_output
 
 if TYPE_CHECKING:
@@ -26,8 +26,11 @@ if TYPE_CHECKING:
 @with_translator_options
 def translate(
     load: Load,
-    input: options.Input = None,
-    output: options.Output = None,
+    input: options.InputOrFolder = None,
+    output: options.OutputOrFolder = None,
+    include: options.Include = None,
+    refill_fuzzy: options.RefillFuzzy = False,
+    report: options.ReportFile = None,
     show_edits: Annotated[bool, Option("--show-edits", help="Print each round's edits on stderr.")] = False,
     batch_size: BatchSize = BATCH_SIZE,
     format: Annotated[
@@ -36,34 +39,37 @@ def translate(
     encoding: options.Encoding = ReadOptions.encoding,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Translate lines of text or JSON Lines, or fill a PO or XLIFF file.
+    """Translate lines of text or JSON Lines, a file in its own format, or a folder of such files.
 
     A JSON line is {"source": "...", "draft": "...", "constraints": ["..."]}. Only the source is required.
     """
-    from hf_editor.documents import as_translations, translate_entries
+    from hf_editor.documents import EditedSentences, translations_of
     from hf_editor.explanation import explanation_of
 
-    job = Job(input, output, encoding, overwrite)
+    job = Job(input, output, encoding, overwrite, report, refill_fuzzy, include or ())
     job.check(None if format == "text" else format)
+    if report and format == "html":
+        raise UserError("--report does not go with --format html. Leave one of them out.")
     is_typed = input is None and sys.stdin.isatty()  # then each line gets its answer at once
-    translator = replace(load(), batch_size=1 if is_typed else batch_size, keep_going=format != "html")
-
-    def results(segments: Iterable[Any]) -> Iterable["Result"]:
-        return _showing_edits(translator.stream(segments)) if show_edits else translator.stream(segments)
-
+    translator = replace(load(), batch_size=1 if is_typed else batch_size)
+    observe = _show_edits if show_edits else lambda _: None
     if format == "html":
+        from hf_knn_diverse.page.rendering import one_page_of
+
+        results = one_page_of(
+            x for x in translator.stream(read_drafted_segments(input, encoding)) if x.source.strip()
+        )
+        for result in results:
+            observe(result)
         with open_output(output, overwrite) as file:
-            file.write(
-                explanation_of(
-                    results(read_drafted_segments(input, encoding)), *translator.languages
-                ).to_html()
-            )
+            file.write(explanation_of(results, *translator.languages).to_html())
         return
-    config = translator.model.config
+    config, translate = (
+        translator.model.config,
+        partial(translations_of, EditedSentences(translator, observe)),
+    )
     job.run(
-        (lambda texts: translate_entries(results, texts, config.target_lang or ""))
-        if is_document(input)
-        else (lambda segments: as_translations(results(segments))),
+        translate,
         translator.recipe(),
         (config.source_lang, config.target_lang),
         format,
@@ -89,8 +95,6 @@ def evaluate(
     print(json.dumps(asdict(report), indent=2) if as_json else report)
 
 
-def _showing_edits(results: Iterable["Result"]) -> Iterator["Result"]:
-    for result in results:
-        rounds = [f"round {number}: {edits}" for number, edits in enumerate(result.rounds, 1)]
-        print(f"source: {result.source}", f"draft: {result.draft}", *rounds, "", sep="\n", file=sys.stderr)
-        yield result
+def _show_edits(result: "Result") -> None:
+    rounds = [f"round {number}: {edits}" for number, edits in enumerate(result.rounds, 1)]
+    print(f"source: {result.source}", f"draft: {result.draft}", *rounds, "", sep="\n", file=sys.stderr)

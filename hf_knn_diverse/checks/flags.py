@@ -35,6 +35,7 @@ class Flag(enum.StrEnum):
     LOOP = "loop"
     COPY = "copy"
     CHARACTER = "character"  # raised where the text is decoded
+    TERM = "term"  # raised where the glossary is applied
 
 
 CHANGED_FACTS = frozenset({Flag.NUMBER, Flag.NEGATION, Flag.STALE})
@@ -53,7 +54,9 @@ class SourceCheck:
         target_lang: str,
         matches: Iterable[Pair] = (),
         terms: Terms | None = None,
+        as_read: str | None = None,
     ) -> None:
+        self._as_read = as_read or source  # by the model, with a glossary's terms in it
         self._source, self._source_lang, self._target_lang = source, source_lang, target_lang
         self._terms = terms
         similarity, match = max(((fuzz.ratio(source, each[0]), each) for each in matches), default=(0, None))
@@ -109,7 +112,7 @@ class SourceCheck:
         return bool(_STUTTER.search(text)) and not _STUTTER.search(self._source)
 
     def _copies(self, text: str, words: list[str]) -> bool:
-        if fuzz.ratio(self._source, text, score_cutoff=_COPY):
+        if fuzz.ratio(self._as_read, text, score_cutoff=_COPY):
             return len(_PROSE_WORD.findall(PLACEHOLDER.sub("_", self._source))) >= _FEWEST_PROSE_WORDS
         copied = self._runs.intersection(_runs(words, _COPIED_RUN))
         return any(all(map(_PROSE_WORD.match, run)) for run in copied)

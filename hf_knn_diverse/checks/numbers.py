@@ -14,7 +14,6 @@ _NUMBER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_ENTITY = re.compile(r"&#x?[0-9a-fA-F]+;")
 
 
 def numbers_in(text: str) -> frozenset[str]:
@@ -24,7 +23,7 @@ def numbers_in(text: str) -> frozenset[str]:
     """
     if not _DIGIT.search(text):
         return frozenset()
-    prose = _ENTITY.sub("_", PLACEHOLDER.sub("_", text))
+    prose = PLACEHOLDER.sub("_", text)
     prose = _DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0])), prose)
     return frozenset(number for found in _NUMBER.finditer(prose) for number in _spellings(found))
 

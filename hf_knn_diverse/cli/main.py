@@ -8,6 +8,7 @@ from hf_knn_diverse.cli.experiments import compare, tune
 from hf_knn_diverse.cli.explain import explain
 from hf_knn_diverse.cli.running import StrictCommand, new_app, run
 from hf_knn_diverse.cli.score import score
+from hf_knn_diverse.cli.serve import serve
 from hf_knn_diverse.cli.translate import translate
 
 app = new_app("Adapt a translation model to your own sentence pairs, and get candidates that differ.")
@@ -21,6 +22,7 @@ for command in (
     store.verify,
     store.push,
     explain,
+    serve,
     evaluate,
     score,
     tune,

@@ -19,8 +19,9 @@ Corpora = Annotated[
     list[str],
     typer.Argument(
         metavar="CORPUS...",
-        help="A file (TMX, XLIFF, PO, MO, CSV, TSV, xlsx, JSON Lines, Parquet), the prefix of aligned text "
-        "(train for train.en and train.de), a saved dataset or a Hub dataset id.",
+        help="A file (TMX, XLIFF, PO, MO, TS, CSV, TSV, xlsx, JSON Lines, Parquet), a resource file that has "
+        "a translated twin, the prefix of aligned text (train for train.en and train.de), a saved dataset "
+        "or a Hub dataset id.",
     ),
 ]
 SourceLang = Annotated[str, typer.Option(help="The language to translate from, such as en or en-US.")]
@@ -38,6 +39,19 @@ Subset = Annotated[str | None, typer.Option(help="The configuration of a Hub dat
 
 Input = Annotated[Path | None, typer.Option("--input", "-i", help="The file to read. Default: stdin.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The file to write. Default: stdout.")]
+InputOrFolder = Annotated[
+    Path | None, typer.Option("--input", "-i", help="A file or a folder. Default: stdin.")
+]
+OutputOrFolder = Annotated[Path | None, typer.Option("--output", "-o", help="The same. Default: stdout.")]
+Include = Annotated[
+    list[str] | None,
+    typer.Option(metavar="GLOB", help="Of a folder, only such files, as in '*.po'. Repeatable."),
+]
+RefillFuzzy = Annotated[bool, typer.Option("--refill-fuzzy", help="Also redo the entries marked as fuzzy.")]
+ReportFile = Annotated[
+    Path | None, typer.Option(help="Write each segment's match, confidence and flags to this JSON file.")
+]
+GlossaryFile = Annotated[Path | None, typer.Option(help="Terms to use, in TBX or any corpus format.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 

@@ -9,11 +9,10 @@ from typing import Annotated
 import typer
 
 from hf_knn_diverse.cli import options
-from hf_knn_diverse.cli.translating import Job
 from hf_knn_diverse.documents.candidates import read_translations
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.reading import ENCODING, check_has_lines, read_lines
-from hf_knn_diverse.files.writing import open_output
+from hf_knn_diverse.files.writing import check_output, open_output
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ def score(
     Writes each candidate's mean log-probability as JSON Lines, and logs the first candidates' perplexity.
     """
     given = options.given_settings(locals())
-    Job(targets, output, encoding, overwrite).check()
+    check_output(output, overwrite)
     lists = list(read_translations(targets, encoding=encoding))
     texts = [each.source for each in lists]
     if sources:

@@ -8,6 +8,7 @@ import typer
 from hf_knn_diverse.cli import options
 from hf_knn_diverse.cli.translating import Job
 from hf_knn_diverse.corpus import ReadOptions
+from hf_knn_diverse.corpus.glossaries import read_glossary
 from hf_knn_diverse.distributed import is_main_process, process_device, workers
 from hf_knn_diverse.documents.candidates import OutputFormat
 from hf_knn_diverse.errors import UserError
@@ -16,12 +17,16 @@ from hf_knn_diverse.settings import Search, Settings
 
 def translate(
     store: Annotated[str | None, typer.Option("--store", help="A store's folder or Hub id.")] = None,
-    input: options.Input = None,
-    output: options.Output = None,
+    input: options.InputOrFolder = None,
+    output: options.OutputOrFolder = None,
     n: options.Count = Settings.n,
     format: Annotated[
         OutputFormat | None, typer.Option(help="Default: text for one candidate, else jsonl.")
     ] = None,
+    glossary: options.GlossaryFile = None,
+    include: options.Include = None,
+    refill_fuzzy: options.RefillFuzzy = False,
+    report: options.ReportFile = None,
     diversity: options.Diversity = None,
     rerank: Annotated[
         str | None, typer.Option(help="mbr puts the candidate most like the others first.")
@@ -88,14 +93,15 @@ def translate(
     encoding: options.Encoding = ReadOptions.encoding,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Translate lines, or fill a PO or XLIFF file.
+    """Translate lines, a file in its own format, or a folder of such files.
 
-    Lines are plain text or JSON Lines, with one segment each.
+    Lines are plain text or JSON Lines, with one segment each. The formats are PO, XLIFF, Qt TS, Android
+    resources, JSON, ARB, Apple strings, Java properties, Markdown and SRT.
     """
     given = options.given_settings(locals())
     if not store and not model:
         raise UserError("Give --store, or --model with --source-lang and --target-lang.")
-    job = Job(input, output, encoding, overwrite)
+    job = Job(input, output, encoding, overwrite, report, refill_fuzzy, include or ())
     if is_main_process():
         job.check(format)
     if not input and sys.stdin.isatty():
@@ -113,7 +119,10 @@ def translate(
         template=template,
         precision=precision,
     )
-    settings, task, opened = translator.settings(**given, keep_going=True), translator.task, translator.store
+    task, opened = translator.task, translator.store
+    if glossary:
+        given["glossary"] = read_glossary(glossary, task.source_lang, task.target_lang, ReadOptions(encoding))
+    settings = translator.settings(**given, keep_going=True)
     pipeline = translator.pipeline(settings)
     with workers(pipeline.translate_window) as map_windows:
         if is_main_process():
@@ -124,5 +133,4 @@ def translate(
                 ),
                 (task.source_lang, task.target_lang),
                 format or (OutputFormat.TEXT if n == 1 else OutputFormat.JSONL),
-                is_stored=lambda source: bool(opened and opened.targets_of(source)),
             )

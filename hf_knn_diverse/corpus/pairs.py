@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hf_knn_diverse.corpus.aligned import files_by_language, prefix_of, read_aligned
 from hf_knn_diverse.corpus.entries import DEFAULT_OPTIONS, Entry, ReadOptions, Request, Skipped
+from hf_knn_diverse.documents.filling import is_resource
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import (
     JSON_LINES_SUFFIXES,
@@ -37,6 +38,8 @@ Corpora = StrPath | Iterable[Any]
 # Named, not imported, so that only the format in use loads its library.
 _READERS = {
     ".tmx": "tmx:read_tmx",
+    ".tbx": "tbx:read_tbx",
+    ".ts": "qt:read_ts",
     **dict.fromkeys(XLIFF_SUFFIXES, "xliff:read_xliff"),
     **dict.fromkeys(PO_SUFFIXES, "catalogs:read_po"),
     **dict.fromkeys([".mo", ".gmo"], "catalogs:read_mo"),
@@ -87,9 +90,13 @@ def read_parallel(
 
 def _read_named(names: Iterable[StrPath], request: Request) -> Iterator[Pair]:
     # A shell turns `train.*` into both halves of one corpus, which is read once.
-    corpora = {prefix_of(Path(name).expanduser(), request): name for name in names}
+    paths = {Path(name).expanduser(): name for name in names}
+    resources = [path for path in paths if path.is_file() and is_resource(path, request.languages)]
+    corpora = {prefix_of(path, request): name for path, name in paths.items() if path not in resources}
     opened = [_clean(_open(path, name, request), path) for path, name in corpora.items()]
-    return _at_least_one(chain.from_iterable(opened), ", ".join(map(str, corpora)))
+    for source, target in _reader("twins:paired_files")(resources, request) if resources else ():
+        opened.append(_clean(_reader("twins:read_twins")(source, target, request), target))
+    return _at_least_one(chain.from_iterable(opened), ", ".join(map(str, [*corpora, *resources])))
 
 
 def _open(path: Path, name: StrPath, request: Request) -> Iterator[Entry]:

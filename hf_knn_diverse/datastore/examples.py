@@ -18,13 +18,15 @@ class Examples:
         self._pairs = list({unwrapped(source): unwrapped(target) for source, target in short}.items())
         self._closest = ClosestMatches([word_numbers(source) for source, _ in self._pairs])
 
-    def __call__(self, sources: Sequence[str], count: int, leave_out_own: bool = False) -> list[list[Pair]]:
+    def __call__(
+        self, sources: Sequence[str], count: int, leave_out_own: bool = False, most_similarity: float = 1.0
+    ) -> list[list[Pair]]:
         """The closest comes last, next to the source. `leave_out_own` hides the pairs that hold it."""
         if not count or not self._pairs:
             return [[] for _ in sources]
         chosen = []
         for source, found in zip(sources, self._closest(map(word_numbers, sources)), strict=True):
-            pairs = (self._pairs[row] for row, _ in found)
+            pairs = (self._pairs[row] for row, similarity in found if similarity <= most_similarity)
             chosen.append(
                 [each for each in pairs if not (leave_out_own and _holds(each[0], source))][:count][::-1]
             )

@@ -18,7 +18,7 @@ from hf_knn_diverse.files.reading import (
     parse_json,
     read_lines,
 )
-from hf_knn_diverse.results import Candidate, Translation
+from hf_knn_diverse.results import Candidate, Match, Translation
 from hf_knn_diverse.text.words import LINE_BREAK, one_line
 
 _NBEST_LINE = re.compile(r"\d+ ?\|\|\|")
@@ -67,19 +67,25 @@ def _format_of(path: StrPath | None, first_line: str) -> OutputFormat:
     return OutputFormat.NBEST if _NBEST_LINE.match(first_line) else OutputFormat.TEXT
 
 
-def _json_line(translation: Translation) -> str:
+def as_json(translation: Translation) -> dict[str, Any]:
     candidates = [
         {"text": candidate.text, "score": candidate.score if math.isfinite(candidate.score) else None}
+        | ({} if candidate.confidence is None else {"confidence": candidate.confidence, "flags": []})
         | ({"truncated": True} if candidate.truncated else {})
         | ({"flags": list(candidate.flags)} if candidate.flags else {})
         for candidate in translation.candidates
     ]
     record: dict[str, Any] = {"source": translation.source, "candidates": candidates}
+    record["match"] = translation.match and translation.match._asdict()
     if translation.unknown_characters:
         record["unknown_characters"] = list(translation.unknown_characters)
     if translation.error:
         record["error"] = f"The source {translation.error}"
-    line = json.dumps(record, ensure_ascii=False)
+    return record
+
+
+def _json_line(translation: Translation) -> str:
+    line = json.dumps(as_json(translation), ensure_ascii=False)
     return LINE_BREAK.sub(lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
 
 
@@ -89,9 +95,9 @@ def _from_json(line: str, name: str, number: int) -> Translation:
         match record:
             case {"candidates": list(candidates)} if isinstance(source := record.get("source", ""), str):
                 unknown = tuple(record.get("unknown_characters", ()))
-                return Translation(
-                    source, [_json_candidate(item) for item in candidates], unknown, record.get("error")
-                )
+                listed, match = [_json_candidate(item) for item in candidates], record.get("match")
+                match = Match(**match) if isinstance(match, dict) else None
+                return Translation(source, listed, unknown, record.get("error"), match)
         raise TypeError
     except (TypeError, ValueError) as error:
         raise UserError(
@@ -108,7 +114,8 @@ def _json_candidate(item: object) -> Candidate:
             score: Any = rest.get("score", 0.0)
             flags: Any = rest.get("flags", ())
             score = -math.inf if score is None else float(score)
-            return Candidate(text, score, bool(rest.get("truncated")), tuple(flags))
+            confidence: Any = rest.get("confidence")
+            return Candidate(text, score, bool(rest.get("truncated")), tuple(flags), confidence=confidence)
     raise TypeError
 
 

@@ -21,9 +21,7 @@ def explain(
     plain = translator(chosen, weight=0, examples=0, tuned=False)
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
-        segment = segment_of(
-            each.source, each.candidates, tokens_with_evidence(extractor, store, settings, each)
-        )
+        segment = segment_of(each, tokens_with_evidence(extractor, store, settings, each))
         stored = store.targets_of(each.source)
         for candidate in segment["candidates"]:
             candidate["stored"] = candidate["text"].strip() in stored

@@ -5,6 +5,7 @@ from hf_knn_diverse.text.source_text import Facts, SourceText
 
 MAX_SEGMENT_CHARACTERS = 100_000
 MAX_LINE_CHARACTERS = 20_000_000  # a JSON line holds many segments
+MAX_DOCUMENT_BYTES = 2**29  # such a file is translated in memory
 MAX_EXPANSION = 200  # text compresses 3 to 5 times, and verbose XML up to about 50 times
 EXPANSION_ALLOWANCE_BYTES = 32 * 2**20  # a small file may be as repetitive as it likes
 

@@ -99,14 +99,19 @@ def check_text(path: StrPath | None, encoding: str) -> None:
 
 def check_has_lines(path: StrPath | None) -> None:
     """Refuse a file whose markup would be taken for segments."""
+    if kind := structure_of(path, head_of(path)):
+        raise UserError(
+            f"{input_name(path)} is {kind}, and this takes one segment a line. Save the texts as .txt."
+        )
+
+
+def head_of(path: StrPath | None) -> str:
+    """The start of a file, read loosely."""
     head = b""
     if is_stdin(path) or Path(str(path)).is_file():  # a pipe with a name cannot be opened twice
         with open_bytes(path) as file:
             head = b"" if file.isatty() else _head(file)
-    if kind := structure_of(path, head.decode("utf-16" if is_utf_16(head) else "utf-8-sig", "replace")):
-        raise UserError(
-            f"{input_name(path)} is {kind}, and this takes one segment a line. Save the texts as .txt."
-        )
+    return head.decode("utf-16" if is_utf_16(head) else "utf-8-sig", "replace")
 
 
 def is_utf_16(content: bytes) -> bool:

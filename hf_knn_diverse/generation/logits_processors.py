@@ -34,6 +34,7 @@ _BY_ROW = (
     hf.ForcedBOSTokenLogitsProcessor,
     hf.ForcedEOSTokenLogitsProcessor,
     hf.RepetitionPenaltyLogitsProcessor,
+    hf.EncoderRepetitionPenaltyLogitsProcessor,  # it gives row i the i-th source, as it did in 4.56
     hf.InfNanRemoveLogitsProcessor,
     hf.LogitNormalization,
 )

@@ -54,17 +54,21 @@ def one_page_of(segments: Iterable[Item]) -> list[Item]:
     return chosen
 
 
-def segment_of(
-    source: str, candidates: Sequence[Any], tokens: Sequence[list[dict[str, Any]]] | None = None
-) -> dict[str, Any]:
+def segment_of(translation: Any, tokens: Sequence[list[dict[str, Any]]] | None = None) -> dict[str, Any]:
     """Without each candidate's `tokens`, a segment shows only how their words differ."""
+    source, candidates, match = translation.source, translation.candidates, translation.match
     tokens = tokens or [[{"text": word} for word in words(each.text)] for each in candidates]
     shown = []
     for candidate, own in zip(candidates, tokens, strict=True):
-        marks = differences(candidates[0].text, [token["text"] for token in own])
-        marked = [
-            token | {"differs": differs, "gap_after": gap}
-            for token, (differs, gap) in zip(own, marks, strict=True)
-        ]
-        shown.append(vars(candidate) | {"tokens": marked})
-    return {"source": source, "candidates": shown}
+        shown.append(vars(candidate) | {"tokens": _marked(own, candidates[0].text)})
+    if match:
+        match = match._asdict() | {
+            "source_tokens": _marked([{"text": word} for word in words(source)], match.source),
+            "tokens": _marked([{"text": word} for word in words(match.source)], source),
+        }
+    return {"source": source, "candidates": shown, "match": match}
+
+
+def _marked(tokens: list[dict[str, Any]], other: str) -> list[dict[str, Any]]:
+    marks = zip(tokens, differences(other, [token["text"] for token in tokens]), strict=True)
+    return [token | {"differs": differs, "gap_after": gap} for token, (differs, gap) in marks]

@@ -20,7 +20,7 @@ class Constraint(Protocol):
     """An automaton over tokens, whose states are numbers. Sentence i of a batch starts in state i."""
 
     def needed_tokens(self, states: np.ndarray) -> np.ndarray:
-        """A token for each state that must be among its options, so that no beam is ever stuck."""
+        """A row of tokens for each state, which must be among its options. The first keeps a beam alive."""
 
     def restrict(self, options: Options, beams: Beams) -> Options:
         """The options with their new states. A forbidden one scores -inf."""
@@ -89,7 +89,7 @@ class Step:
         alive = self.beams.alive
         if self.constraint:
             needed = self.constraint.needed_tokens(self.beams.states[alive])
-            token_lists = [*token_lists, torch.from_numpy(needed).to(self.rows.device)[:, None]]
+            token_lists = [*token_lists, torch.from_numpy(needed).to(self.rows.device)]
         tokens = torch.cat(token_lists, 1).sort(1).values
         scores = log_probs = self.log_probs.at(self.rows, tokens)
         if retrieved := self.retrieved:

@@ -58,6 +58,10 @@ def parsed(code: str) -> Language:
     return Language(primary, likely if tag.script or tag.territory else None, likely, narrowing)
 
 
+def is_language(code: str) -> bool:
+    return parsed(code).likely_script is not None
+
+
 def same_language(first: str, second: str) -> bool:
     """Whether one code equals or narrows the other: `en` fits `en-US`, and `en-GB` does not."""
     if normalize(first) == normalize(second):
@@ -81,6 +85,13 @@ def is_own_letter(character: str, lang: str) -> bool:
     return any(
         regex.match(rf"\p{{Script={each}}}", character) for each in _UNICODE_SCRIPTS.get(script, [script])
     )
+
+
+def plural_categories(lang: str) -> list[str]:
+    """CLDR's, such as `one` and `other`."""
+    from translate.lang.data import plural_tags
+
+    return list(dict.fromkeys([*plural_tags.get(primary_language(lang), ["one"]), "other"]))
 
 
 def closest_code(lang: str, codes: Iterable[str]) -> str:

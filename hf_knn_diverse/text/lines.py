@@ -5,7 +5,7 @@ import re
 
 from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.lengths import WIDE_LETTER, length_of
-from hf_knn_diverse.text.placeholders import PLACEHOLDER
+from hf_knn_diverse.text.placeholders import masked
 
 _BREAK = re.compile(r"(?<!\s)[^\S\r\n\t]*+[\r\n\t]\s*")  # with the space around it
 _SINGLE_BREAK = re.compile(r"[^\S\r\n]*(?:\r\n?|\n)[^\S\r\n]*")
@@ -56,10 +56,9 @@ def unwrapped(text: str) -> str:
 
 def wrapped_like(source: str, text: str) -> str:
     """`text` with the line breaks of `source`, at about the same shares of its length."""
-    masked = PLACEHOLDER.sub(lambda found: "_" * len(found[0]), text)
     places = [
         each.span()
-        for each in re.finditer(rf" +|(?<={WIDE_LETTER.pattern})(?={WIDE_LETTER.pattern})", masked)
+        for each in re.finditer(rf" +|(?<={WIDE_LETTER.pattern})(?={WIDE_LETTER.pattern})", masked(text))
     ]
     scale, wrapped, done, removed = len(text) / len(unwrapped(source)), "", 0, 0
     for gap in _BREAK.finditer(source):

@@ -1,10 +1,13 @@
 """Placeholders and tags: the parts of a string that a translation must carry over."""
 
+import contextlib
 import functools
 import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
+
+from hf_knn_diverse.text import icu, links
 
 _PRINTF = r"""
     %%
@@ -30,8 +33,23 @@ _TAG = r"""
     </? (?: [A-Za-z][A-Za-z0-9_:.-]* | [0-9]+ )
     (?: \s+ [\w:.-]+ = (?: "[^"<]*" | '[^'<]*' | [^\s"'<>]+ ) )* \s* /?>
 """
+_CODE_ELEMENT = "|".join(rf"<{name}\b[^<>]*>[^<\n]*</{name}>" for name in ("code", "kbd", "xliff:g"))
+_VERBATIM = r"""
+    `` (?!`) [^\n]{1,500}? ``                                       # code
+  | & (?: [A-Za-z][A-Za-z0-9]{1,30} | \#[0-9]{1,7} | \#[xX][0-9A-Fa-f]{1,6} ) ;
+  | < (?:https?|ftp):// [^\s<>]+ >
+  | (?<![A-Za-z]) (?:https?|ftp):// [^\s<>"`«»\u2000-\u2bff\u3000-\uffef]* [\w/=\#] (?<![\u3000-\uffef])
+  | (?<![A-Za-z0-9._+-]) [A-Za-z0-9._+-]++ @ [A-Za-z0-9-]++ (?: \.[A-Za-z0-9-]++ )+
+  | \$t\( [\w.:-]+ \) | \$ [A-Z][A-Z0-9_]*+ \$                      # of i18next, and of WebExtensions
+  | (?<![^\s(]) : [a-z][a-z0-9_]++ (?![:`])                         # Laravel's :count
+  | \{ \\ [^{}\s]+ \} | %\#@ \w+ @                                  # a subtitle's position; Apple's plurals
+"""
 
-PLACEHOLDER = re.compile("|".join([_PRINTF, _QT, _BRACES, _VARIABLE, _PHRASE_TAG, _TAG]), re.VERBOSE)
+# Models garble these, or would spell them slowly, so they always travel as stand-ins.
+VERBATIM = re.compile("|".join([_CODE_ELEMENT, _VERBATIM, links.MARKDOWN, links.REST]), re.VERBOSE)
+PLACEHOLDER = re.compile(
+    "|".join([VERBATIM.pattern, _PRINTF, _QT, _BRACES, _VARIABLE, _PHRASE_TAG, _TAG]), re.VERBOSE
+)
 _PRINTF_PLACEHOLDER = re.compile(_PRINTF, re.VERBOSE)
 _AFTER_DIGIT = re.compile(r"(?<=\d)(?=%-?[A-Za-z][^\W\d_])")
 _ARGUMENT_NUMBER = re.compile(r"(\d+)\$")
@@ -43,13 +61,35 @@ def placeholders_match(source: str, candidate: str) -> bool:
     `%2$d ... %1$s` matches `%s ... %d`, and `%d ... %s` does not.
     """
     readings = {candidate, _AFTER_DIGIT.sub(" ", candidate)}  # "2%sten" may be meant for printf after all
-    return _signature(source) in map(_signature, readings)
+    if _signature(source) in map(_signature, readings):
+        return True
+    # A line break inside a link hides it, and may lie elsewhere in the candidate.
+    return "\n" in source and placeholders_match(" ".join(source.split()), " ".join(candidate.split()))
+
+
+def masked(text: str) -> str:
+    """Of the same length, with a character that is neither a letter nor a space in place of placeholders."""
+    return PLACEHOLDER.sub(lambda found: "\ufffc" * len(found[0]), text)
+
+
+def identity_of(placeholder: str) -> str:
+    """What must stay of it: all but a link's label and an argument's number."""
+    return _ARGUMENT_NUMBER.sub("", links.with_label(placeholder, ""))
 
 
 @functools.lru_cache(maxsize=4)  # a source is compared with many candidates in a row
 def _signature(text: str) -> tuple[Counter[str], Counter[tuple[str, tuple[str, ...]]], bool]:
     """The placeholders, the arguments that printf gives each, and whether it mixes its two styles."""
-    placeholders = Counter(_ARGUMENT_NUMBER.sub("", found) for found in PLACEHOLDER.findall(text))
+    with contextlib.suppress(icu.UnusableMessage):
+        if message := icu.parse(text):  # its branches repeat them, and languages differ in their branches
+            in_leaves = (each for leaf in icu.leaves(message) for each in PLACEHOLDER.findall(leaf))
+            names = {re.sub(r", number(?=})", "", identity_of(each)) for each in in_leaves}
+            return (
+                Counter(names - {icu.number_in(text), f"{{{message.argument}}}"} | {message.kind}),
+                Counter(),
+                False,
+            )
+    placeholders = Counter(map(identity_of, PLACEHOLDER.findall(text)))
     arguments: Counter[tuple[str, tuple[str, ...]]] = Counter()
     styles = set()
     position = map(str, itertools.count(1))

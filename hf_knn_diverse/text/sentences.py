@@ -14,10 +14,10 @@ from hf_knn_diverse.text import Span
 from hf_knn_diverse.text.languages import primary_language
 from hf_knn_diverse.text.lengths import length_of
 from hf_knn_diverse.text.lines import line_spans
+from hf_knn_diverse.text.links import label_of
 from hf_knn_diverse.text.placeholders import PLACEHOLDER
 
 _QUOTES = "\"'“”„‟‘’‚«»‹›()[]*"
-_UNBREAKABLE = re.compile(PLACEHOLDER.pattern + r"| ``[^`\n]+`` | `[^`\n]+` | &\#?\w+;", re.VERBOSE)
 _TAG = re.compile(r"<(?P<closes>/?)(?P<name>[^\s<>/]+)[^<>]*?(?P<is_empty>/?)>")
 _APOSTROPHE = re.compile(r"(?<=\w)['’](?=\w)")
 _INNER_STOP = re.compile(r"[^\w ,\"'%:()/=-].", re.DOTALL)  # most segments have nothing that could be one
@@ -97,7 +97,8 @@ def _cut_cost(mark: re.Match[str]) -> float:
 
 
 def has_words(text: str) -> bool:
-    return any(map(str.isalpha, PLACEHOLDER.sub("", text)))
+    """Whether it has anything to translate, which a link's label may be."""
+    return any(map(str.isalpha, PLACEHOLDER.sub(lambda found: label_of(found[0]), text)))
 
 
 def _masked(text: str) -> str:
@@ -109,7 +110,7 @@ def _masked(text: str) -> str:
         is_space = tag and (not tag["is_empty"] or tag["name"] == "br" or follows_a_stop)
         return " " * len(found[0]) if is_space or found[0] == "&nbsp;" else "Q".ljust(len(found[0]), "q")
 
-    without_markup = _APOSTROPHE.sub("q", _UNBREAKABLE.sub(mask, text))
+    without_markup = _APOSTROPHE.sub("q", PLACEHOLDER.sub(mask, text))
     return without_markup.translate(dict.fromkeys(map(ord, _QUOTES), " ") | {ord("…"): "."})
 
 

@@ -9,6 +9,7 @@ class Facts(NamedTuple):
     form: int | None = None  # of a plural
     margins: tuple[str, str] = ("", "")  # the space that was around the entry
     may_number_arguments: bool = True  # as in `%2$s ... %1$s`, which Python's formats lack
+    accelerator_mark: str = ""  # the one that its file's strings use
     error: str | None = None  # why the line could not be read
 
 

@@ -54,8 +54,8 @@ class Codec:
         self._is_to_carry_over = functools.lru_cache(maxsize=65_536)(self._holds_foreign_unknown)
         self.cannot_write = functools.lru_cache(maxsize=65_536)(self._writes_unknown)
 
-    def stand_ins(self, source: str, *targets: str) -> StandIns:
-        return StandIns([source, *targets], self.survives, self._is_to_carry_over, self._protected)
+    def stand_ins(self, source: str, *targets: str, verbatim: Sequence[str] = ()) -> StandIns:
+        return StandIns([source, *targets], self.survives, self._is_to_carry_over, self._protected, verbatim)
 
     def encode_sources(
         self, sources: Sequence[str], examples: Sequence[Sequence[Pair]] | None = None

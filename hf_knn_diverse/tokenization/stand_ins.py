@@ -9,7 +9,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 from hf_knn_diverse.text.lengths import WIDE_LETTER
-from hf_knn_diverse.text.placeholders import PLACEHOLDER
+from hf_knn_diverse.text.links import label_of
+from hf_knn_diverse.text.placeholders import PLACEHOLDER, VERBATIM, identity_of
 from hf_knn_diverse.tokenization.characters import plain_equivalent, respelled, spans_with
 
 NUMBERED = re.compile(r"\[\d+\]")
@@ -33,6 +34,7 @@ class StandIns:
     """Reversible replacements for a source, which is the first of `texts`, and its translations.
 
     A text `survives` if the model can write it, and `is_lacking` if it holds the unknown token.
+    The `verbatim` parts of the source get stand-ins in any case.
     """
 
     def __init__(
@@ -41,23 +43,19 @@ class StandIns:
         survives: Callable[[str], bool],
         is_lacking: Callable[[str], bool],
         protected: re.Pattern[str],
+        verbatim: Iterable[str] = (),
     ) -> None:
         self._texts = texts
         self._survives = survives
         self._stand_in_for: dict[str, str] = {}
         self._plain: dict[int, str] = {}
         self._pattern = protected
-        for found in dict.fromkeys(found for text in texts for found in protected.findall(text)):
-            if "\n" in found or not survives(found):
-                name = (
-                    "br"
-                    if "\n" in found
-                    else re.sub(r"[^/A-Za-z0-9]", "", re.sub(r"^<(?=.*}$)", "/", found))[:_LONGEST_NAME]
-                )
-                suffixes = itertools.chain([""], itertools.count(2))
-                if not survives(f"[{name}]"):  # Moses puts spaces around a slash
-                    name = name.replace("/", "")
-                self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in suffixes))
+        for number, text in enumerate(texts):
+            for found in dict.fromkeys(protected.findall(text)):
+                if found not in self._stand_in_for:
+                    self._protect(found, is_in_source=not number)
+        for span in dict.fromkeys(verbatim):
+            self._add(span, map("[{}]".format, itertools.count(1)))
         self._rewritten = {} if texts[0].isascii() else _rewritten(texts[0], survives)
         if any(map(is_lacking, set(texts[0]))):
             self._add_spans(protected.sub("\n", texts[0]), is_lacking)
@@ -80,7 +78,7 @@ class StandIns:
             text = re.sub(_any_of(self._rewritten), lambda match: self._rewritten[match[0]], text)
         if not self._stand_in_for:
             return text
-        original = {stand_in: span for span, stand_in in self._stand_in_for.items()}
+        original = {stand_in: span for span, stand_in in reversed(self._stand_in_for.items())}
         as_nouns = {_capitalized(stand_in): _capitalized(span) for stand_in, span in original.items()}
         original = as_nouns | original
         return re.sub(_any_of(original), lambda match: original[match[0]], text)
@@ -89,6 +87,24 @@ class StandIns:
         """What a translation must hold, as the model writes it. A common word may be translated instead."""
         hidden = (self._stand_in_for.get(found, found) for found in self._pattern.findall(source))
         return [each for each in hidden if not each[0].islower()]
+
+    def _protect(self, found: str, is_in_source: bool) -> None:
+        if not is_in_source and label_of(found):  # the source's link, with its label translated
+            for span, stand_in in self._stand_in_for.items():
+                if identity_of(span) == identity_of(found):
+                    self._stand_in_for[found] = stand_in
+                    return
+        if "\n" in found:
+            name = "br"
+        elif VERBATIM.fullmatch(found):
+            name = _name_of(found)
+        elif not self._survives(found):
+            name = re.sub(r"[^/A-Za-z0-9]", "", re.sub(r"^<(?=.*}$)", "/", found))[:_LONGEST_NAME]
+        else:
+            return
+        if not self._survives(f"[{name}]"):  # Moses puts spaces around a slash
+            name = name.replace("/", "")
+        self._add(found, (f"[{name or 'x'}{suffix}]" for suffix in itertools.chain([""], itertools.count(2))))
 
     def _add_spans(self, prose: str, is_lacking: Callable[[str], bool]) -> None:
         lacking = set(filter(is_lacking, {*prose, *unicodedata.normalize("NFC", prose)}))
@@ -123,6 +139,12 @@ class StandIns:
         stand_in = next(choice for choice in choices if choice not in taken)
         if self._survives(stand_in):
             self._stand_in_for[span] = stand_in
+
+
+def _name_of(verbatim: str) -> str:
+    """Its last word, which often tells a model what kind of thing it is."""
+    words = re.findall("[A-Za-z][A-Za-z0-9]+", identity_of(verbatim).partition("</")[0])
+    return "URL" if "://" in verbatim else "".join(words[-1:])[:_LONGEST_NAME]
 
 
 def _rewritten(source: str, survives: Callable[[str], bool]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The text that each token adds to a translation."""
 
 import threading
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,8 +13,8 @@ _LONGEST_TOKEN = 16  # characters
 class TokenTexts:
     """Decodes a token when it is first asked for, since a search meets little of a large vocabulary."""
 
-    def __init__(self, codec: Codec, openers: str) -> None:
-        self._codec = codec
+    def __init__(self, codec: Codec, openers: str, initial_of: Callable[[str], int]) -> None:
+        self._codec, self._initial_of = codec, initial_of
         self._openers = set(openers)
         # After the first piece of a longer word, a token shows whether it brings a space.
         (pieces,) = codec.target_pieces(["azqxj"])
@@ -23,7 +24,7 @@ class TokenTexts:
         self._closing = [token for token in [codec.token_id("q")] if token is not None]
         self._texts: dict[int, str] = {}
         self._spellings: dict[str, tuple[int, ...]] = {"": ()}
-        self._opens = np.empty(0, np.int8)  # per token: 1, 0, or -1 until it is decoded
+        self._opens, self._initials = np.empty(0, bool), np.empty(0, np.int64)  # 0 until a token is decoded
         self._lock = threading.Lock()  # batches run side by side
 
     def text(self, token: int) -> str:
@@ -33,13 +34,23 @@ class TokenTexts:
             self._texts[token] = text.rstrip(" ") or text  # FSMT's last piece of a word brings the next space
         return self._texts[token]
 
-    def hold_an_opener(self, tokens: np.ndarray) -> np.ndarray:
+    def traits(self, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each token holds one of the openers, and its `initial_of`."""
         with self._lock:
             if (missing := tokens.max() + 1 - len(self._opens)) > 0:
-                self._opens = np.pad(self._opens, (0, missing), constant_values=-1)
-            for token in np.unique(tokens[self._opens[tokens] < 0]).tolist():
+                self._opens, self._initials = (
+                    np.pad(each, (0, missing)) for each in (self._opens, self._initials)
+                )
+            for token in np.unique(tokens[self._initials[tokens] == 0]).tolist():
                 self._opens[token] = not self._openers.isdisjoint(self.text(token))
-            return self._opens[tokens] > 0
+                self._initials[token] = self._initial_of(self.text(token))
+            return self._opens[tokens], self._initials[tokens]
+
+    def word(self, text: str) -> tuple[int, ...]:
+        """The tokens that write `text` after a space, as the tokenizer would."""
+        if " " + text not in self._spellings:
+            self._spellings[" " + text] = tuple(self._codec.target_pieces([" " + text])[0])
+        return self._spellings[" " + text]
 
     def spelling(self, text: str) -> tuple[int, ...]:
         """The fewest tokens that write `text`, with no space before it."""

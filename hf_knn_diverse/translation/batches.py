@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.engines.base import Prompts
 from hf_knn_diverse.engines.choice import Engines
 from hf_knn_diverse.models.architectures import position_limit
@@ -22,6 +21,7 @@ from hf_knn_diverse.search.strategies import strategy_for
 from hf_knn_diverse.settings import Search, Settings
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.sentence import Sentence, prepare
+from hf_knn_diverse.translation.stores import Store
 from hf_knn_diverse.translation.workers import WORKERS, side_by_side
 
 _FEWEST_ROWS_FOR_WORKERS = 64
@@ -30,15 +30,19 @@ _FEWEST_ROWS_FOR_WORKERS = 64
 class BatchSearch:
     """`model` is an inference copy."""
 
-    def __init__(self, model: PreTrainedModel, codec: Codec, store: Datastore | None) -> None:
+    def __init__(self, model: PreTrainedModel, codec: Codec, store: Store | None) -> None:
         self.model, self.codec, self._store = model, codec, store
         self._engines = Engines(model, store.key_layer if store else None, codec.banned_ids)
         self._constraints = Constraints(codec)
         self._turns = threading.Semaphore(WORKERS)  # more callers at once would each keep a batch's memory
 
-    def prepare(self, sources: Sequence[str], settings: Settings) -> list[Sentence]:
-        examples = self._store.examples(sources, settings.examples) if self._store else None
-        return prepare(self.codec, sources, position_limit(self.model), settings.max_new_tokens, examples)
+    def prepare(
+        self, sources: Sequence[str], settings: Settings, most_similarity: float = 1.0
+    ) -> list[Sentence]:
+        """A language model is shown no example that is more similar to its source than that."""
+        examples = self._store.examples(sources, settings.examples, most_similarity) if self._store else None
+        positions = position_limit(self.model)
+        return prepare(self.codec, sources, positions, settings.max_new_tokens, examples, settings.glossary)
 
     def limits(self, settings: Settings) -> tuple[int, float, bool]:
         """The limits of `batches_by_length`."""

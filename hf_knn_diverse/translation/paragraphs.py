@@ -37,35 +37,40 @@ class Paragraph:
         return cls(text, pieces[1::2], [first, *(_spaced(gap, target_lang) for gap in inner), last])
 
     def joined(self, translations: Mapping[str, Translation]) -> Translation:
-        """The n-th candidate takes each part's n-th, so the cost is linear and all parts vary."""
         its = [translations[part] for part in self.parts]
-        if self.parts == [self.text]:
-            return its[0]
-        if error := next(filter(None, (part.error for part in its)), None):
-            return Translation.failed(self.text, error)
-        # Where one part has few sound candidates, the others supply the variety.
-        lists = [
-            [each for each in part.candidates if each.faults <= part.candidates[0].faults] for part in its
-        ]
-        candidates = [
-            self._join([options[rank % len(options)] for options in lists])
-            for rank in range(max(map(len, lists)))
-        ]
-        unknown = tuple(dict.fromkeys(character for part in its for character in part.unknown_characters))
-        return Translation(
-            self.text, [candidates[0], *sorted(candidates[1:], key=lambda each: -each.score)], unknown
-        )
+        return its[0] if self.parts == [self.text] else combined(self.text, its, self._join)
 
-    def _join(self, chosen: Sequence[Candidate]) -> Candidate:
-        texts = with_arguments_in_place(self.parts, [each.text for each in chosen])
+    def _join(self, texts: list[str]) -> str:
+        texts = with_arguments_in_place(self.parts, texts)
         texts[:-1] = map(_ending_like, self.parts, texts[:-1])
-        weights = [len(part) for part in self.parts]
+        return "".join(gap + text for gap, text in zip(self.gaps, [*texts, ""], strict=True))
+
+
+def combined(source: str, parts: Sequence[Translation], join: Callable[[list[str]], str]) -> Translation:
+    """The n-th candidate joins each part's n-th, so the cost is linear and all parts vary."""
+    if error := next(filter(None, (part.error for part in parts)), None):
+        return Translation.failed(source, error)
+    weights = [max(len(part.source), 1) for part in parts]
+
+    def candidate(chosen: Sequence[Candidate]) -> Candidate:
         return Candidate(
-            "".join(gap + text for gap, text in zip(self.gaps, [*texts, ""], strict=True)),
+            join([each.text for each in chosen]),
             sum(weight * each.score for weight, each in zip(weights, chosen, strict=True)) / sum(weights),
             any(each.truncated for each in chosen),
             tuple(dict.fromkeys(flag for each in chosen for flag in each.flags)),
         )
+
+    # Where one part has few sound candidates, the others supply the variety.
+    lists = [[each for each in part.candidates if each.faults <= part.candidates[0].faults] for part in parts]
+    first, *others = (
+        candidate([its[rank % len(its)] for its in lists]) for rank in range(max(map(len, lists)))
+    )
+    return Translation(
+        source,
+        [first, *sorted(others, key=lambda each: -each.score)],
+        tuple(dict.fromkeys(character for part in parts for character in part.unknown_characters)),
+        related=list(dict.fromkeys(pair for part in parts for pair in part.related)),
+    )
 
 
 def _ending_like(part: str, text: str) -> str:

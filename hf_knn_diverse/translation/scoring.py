@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.draws import Draws
 from hf_knn_diverse.engines.base import DenseLogProbs
 from hf_knn_diverse.models.extraction import KeyExtractor
@@ -16,6 +15,7 @@ from hf_knn_diverse.settings import Settings
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.tokenization.characters import LOST
 from hf_knn_diverse.tokenization.codec import Codec
+from hf_knn_diverse.translation.stores import Store
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Forced:
 
 
 def forced(
-    extractor: KeyExtractor, store: Datastore | None, settings: Settings, pairs: Sequence[Pair]
+    extractor: KeyExtractor, store: Store | None, settings: Settings, pairs: Sequence[Pair]
 ) -> Iterator[tuple[int, Forced]]:
     """Each pair that fits the model, with its number, under a search's unperturbed distributions."""
     codec, sources = extractor.codec, [source for source, _ in pairs]

@@ -166,9 +166,9 @@ def test_an_option_given_twice_is_refused(command, repeated):
 @pytest.mark.parametrize(
     ("name", "content", "kind"),
     [
-        ("app.json", '{\n  "title": "the dog"\n}\n', "a resource file"),
-        ("page.md", "# the dog\n", "a formatted document"),
-        ("clip.srt", "1\n", "a subtitle file"),
+        ("app.yml", "title: the dog\n", "a resource file"),
+        ("page.rst", "the dog\n", "a formatted document"),
+        ("clip.vtt", "1\n", "a subtitle file"),
         ("strings", '<?xml version="1.0"?>\n<a/>\n', "XML"),
         ("de.txt", '# note\nmsgid "a"\nmsgstr ""\n', "a PO file"),
     ],

@@ -40,7 +40,9 @@ def filled(save, tmp_path):
         fill_document(
             save(name, content), output, DiverseTranslator(*model_and_tokenizer(), store), overwrite=True
         )
-        return output.read_text("utf-8").replace("#, fuzzy\n", "")
+        return (
+            output.read_text("utf-8").replace("#, fuzzy\n", "").replace("#. knn-diverse: exact match\n", "")
+        )
 
     return filled
 

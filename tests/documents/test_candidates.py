@@ -22,8 +22,8 @@ def written(format):
 def test_jsonl_keeps_everything_on_one_line_each(save):
     lines = written("jsonl").splitlines()
     assert [json.loads(line) for line in lines][1:] == [
-        {"source": "", "candidates": []},
-        {"source": "c", "candidates": [{"text": "猫", "score": -2.0}]},
+        {"source": "", "candidates": [], "match": None},
+        {"source": "c", "candidates": [{"text": "猫", "score": -2.0}], "match": None},
     ]
     assert list(read_translations(save("out", written("jsonl")))) == TRANSLATIONS
 

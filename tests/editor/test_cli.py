@@ -8,6 +8,7 @@ import pytest
 from sacrebleu import corpus_bleu
 
 from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.text.placeholders import placeholders_match
 from tests.editor.toy import DICTIONARY, write_corpus
 from tests.hub_server import hub  # noqa: F401
 
@@ -136,3 +137,20 @@ def test_distill_and_push(hf_editor, hub, pairs):  # noqa: F811
 )
 def test_a_mistake_ends_in_one_message(hf_editor, hub, line, message):  # noqa: F811
     assert message in hf_editor(line).error
+
+
+def test_a_project_gets_the_shared_formats_placeholders_glossary_and_report(hf_editor, tmp_path):
+    texts = {"a": "cat sees %s", "b": "{g, select, other {dog sees fox}}", "c": "&cat likes `x y` {0}"}
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/app.json").write_text(json.dumps(texts, indent=1))
+    (tmp_path / "terms.tsv").write_text(f"en\teo\ncat\t{DICTIONARY['owl']}\n")
+    done = hf_editor("translate {model} -i in -o out --glossary terms.tsv --report r.json --memory test")
+    assert not done.error
+    written = json.loads((tmp_path / "out/app.json").read_text())
+    assert all(placeholders_match(texts[key], written[key]) for key in texts)
+    assert DICTIONARY["owl"] in written["a"]
+    assert DICTIONARY["dog"] in written["b"]
+    assert written["c"].count("&") == 1
+    first = json.loads((tmp_path / "r.json").read_text())["segments"][0]
+    assert first["match"]["similarity"] > 0.4
+    assert 0 < first["candidates"][0]["confidence"] < 1

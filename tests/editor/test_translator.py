@@ -4,13 +4,13 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from hf_editor.edits import Round, describe_rounds
-from hf_editor.glossary import Glossary
 from hf_editor.memory import TranslationMemory
 from hf_editor.model.generation_editor import Step
 from hf_editor.model.sequences_editor import FIRST_WORD
 from hf_editor.segments import Segment, read_drafted_segments
 from hf_editor.translator import EditorTranslator
 from hf_knn_diverse import UserError
+from hf_knn_diverse.text.glossary import Glossary
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_a_glossary_matches_the_longest_whole_term(source, constraints):
     glossary = Glossary(
         [("disk", "Scheibe"), ("hard disk", "Festplatte"), ("c++", "C plus plus"), ("猫", "Katze")]
     )
-    assert glossary.constraints(source) == constraints
+    assert [term.target for term in glossary.terms_in(source)] == constraints
 
 
 def test_rounds_name_the_moves_deletions_and_insertions():
@@ -126,4 +126,4 @@ def test_a_bad_json_line_is_refused_by_its_number(translator, tmp_path, line):
 
 
 def test_a_glossary_finds_a_term_in_either_unicode_form():
-    assert Glossary([("café", "kafejo")]).constraints("the cafe\u0301") == ["kafejo"]
+    assert Glossary([("cafe\u0301", "kafejo")]).terms_in("the café")[0].target == "kafejo"

@@ -1,13 +1,14 @@
 import html
 import json
 import shutil
+from dataclasses import replace
 
 import lxml.html
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_knn_diverse import Candidate, DiverseTranslator, Translation, UserError, explain
+from hf_knn_diverse import Candidate, DiverseTranslator, Match, Translation, UserError, explain
 from hf_knn_diverse.page.differences import differences, words
 from hf_knn_diverse.page.rendering import Explanation, segment_of
 from tests import slow
@@ -80,7 +81,8 @@ def test_users_text_stays_text_on_the_page_and_in_a_notebook():
     }
     rounds = [{"before": [MARKUP], "after": [MARKUP], "moves": [], "deletions": [0], "insertions": [0]}]
     segments = [
-        segment_of(MARKUP, translation.candidates, [[evidence]]) | {"without_store": MARKUP},
+        segment_of(replace(translation, match=Match(MARKUP + " a", MARKUP, 0.9)), [[evidence]])
+        | {"without_store": MARKUP},
         {"source": MARKUP, "draft": MARKUP, "text": MARKUP, "rounds": rounds},
     ]
     page = lxml.html.fromstring(Explanation(segments, MARKUP, MARKUP).to_html())

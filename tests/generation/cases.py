@@ -57,7 +57,7 @@ OPTIONS = [  # each that 4.56 accepted with groups
     {"repetition_penalty": 1.4},
     {"encoder_repetition_penalty": 1.5},
     {"no_repeat_ngram_size": 2},
-    {"encoder_no_repeat_ngram_size": 1},
+    {"encoder_no_repeat_ngram_size": 2},
     {"bad_words_ids": [[17], [24, 31]]},
     {"sequence_bias": [[[12], 2.0], [[12, 13], 4.0]]},
     {"forced_bos_token_id": 9},

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from hf_knn_diverse import DiverseTranslator
 from hf_knn_diverse.search.beams import Beams, Options
-from hf_knn_diverse.search.constraints.placeholders import OPENERS, PendingPlaceholders, PlaceholderConstraint
+from hf_knn_diverse.search.constraints.placeholders import OPENERS, PendingPlaceholders
+from hf_knn_diverse.search.constraints.required import RequiredTexts
+from hf_knn_diverse.search.constraints.terms import initial_of
 from hf_knn_diverse.text.placeholders import PLACEHOLDER, placeholders_match
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.sentence import prepare
@@ -88,7 +90,7 @@ def test_even_a_random_model_keeps_every_placeholder(tiny, architecture, text, s
 def test_a_beam_that_wants_to_end_too_early_writes_its_placeholder_and_falls_behind(tiny):
     codec = Codec(tiny().model, tiny().tokenizer, Task("en", "de"))
     sentences = prepare(codec, ["%s"], 512, 20)
-    constraint = PlaceholderConstraint(sentences, TokenTexts(codec, OPENERS), codec.end_ids)
+    constraint = RequiredTexts(sentences, TokenTexts(codec, OPENERS, initial_of), codec.end_ids)
     tokens = np.array([[codec.tokenizer.convert_tokens_to_ids(["</s>", "%", "a"])] * 2])
     scores = np.log([[[0.98, 0.001, 0.019], [0.001, 0.001, 0.998]]])
     options = constraint.restrict(Options(tokens, scores, scores, np.zeros_like(tokens)), Beams.start(1, 2))

@@ -153,7 +153,7 @@ def test_a_bilingual_model_refuses_another_pair(tmp_path):
 
 def test_marians_space_token_is_a_space_to_the_constraint(tmp_path):
     codec = Codec(tiny_model("marian"), marian_tokenizer(tmp_path), Task("en", "de"))
-    assert TokenTexts(codec, "%").text(IDS["▁"]) == " "
+    assert TokenTexts(codec, "%", len).text(IDS["▁"]) == " "
 
 
 def test_a_character_that_the_source_side_lacks_is_not_forced_into_the_translation():

@@ -9,6 +9,7 @@ from pathlib import Path
 from torch import Tensor
 
 from hf_knn_diverse.checks.terms import Terms
+from hf_knn_diverse.datastore.building.confidence import fit_confidence
 from hf_knn_diverse.datastore.building.extracting import progress_bar
 from hf_knn_diverse.datastore.building.passages import as_searched
 from hf_knn_diverse.datastore.files.contents import Contents
@@ -30,14 +31,13 @@ def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
     manifest = with_new_index(folder, manifest)
     contents = Contents(folder, manifest)
     count = manifest.pair_count
-    numbers = random.Random(0).sample(
-        range(count), min(count, CALIBRATION_PAIRS // (2 if manifest.examples else 1))
-    )  # prompts are long
+    most = CALIBRATION_PAIRS // 2 if manifest.examples else CALIBRATION_PAIRS  # such prompts are long
+    numbers = random.Random(0).sample(range(count), min(count, most))
     sample = [(number, *as_searched(contents.a_passage_of(number))) for number in numbers]
     calibration = calibrate(extractor, sample, Searcher(contents), contents.pair_of)
     sampled_sources = (source for source, _ in contents.pairs(numbers))
     vocabulary = Vocabulary.of(extractor.codec, sources_in(folder, manifest.shards), sampled_sources)
-    return replace(
+    manifest = replace(
         manifest,
         calibration=calibration.to_dict(),
         vocabulary=asdict(vocabulary),
@@ -46,6 +46,7 @@ def fit(folder: Path, manifest: Manifest, extractor: KeyExtractor) -> Manifest:
         ),
         keys_until_refit=manifest.key_count,
     )
+    return replace(manifest, confidence=fit_confidence(Contents(folder, manifest), extractor))
 
 
 def pairs_in(folder: Path, shards: Iterable[ShardEntry], step: int = 1) -> Iterator[Pair]:

@@ -7,6 +7,7 @@ import torch
 from hf_knn_diverse.datastore.files.shard import Passage, Record, Shard
 from hf_knn_diverse.models.extraction import Extracted, KeyExtractor
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.accelerators import without_accelerator
 from hf_knn_diverse.text.alignment import aligned_sentences
 from hf_knn_diverse.text.lines import line_spans, unwrapped
 from hf_knn_diverse.text.source_text import normalized
@@ -53,8 +54,8 @@ def _sentences(pair: Pair, task: Task, split_sentences: bool) -> list[Passage]:
 
 
 def as_searched(pair: Pair) -> Pair:
-    """The pair as the translator would see it: in NFC, and on one line if it was only wrapped by hand."""
-    source, target = map(normalized, pair)
+    """The pair as the translator would see it: in NFC, without an accelerator, and unwrapped."""
+    source, target = without_accelerator((normalized(pair[0]), normalized(pair[1])))
     return (unwrapped(source), unwrapped(target)) if len(line_spans(source)) == 1 else (source, target)
 
 

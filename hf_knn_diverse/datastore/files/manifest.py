@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -64,6 +65,7 @@ class Manifest:
     split_sentences: bool = True  # whether the sentences of a paragraph get keys of their own
     examples: int = 0  # stored pairs in the prompt of each key
     adapter: AdapterEntry | None = None  # with one, the fingerprint is of the model without it
+    confidence: Sequence[float] = field(default_factory=list)  # the coefficients of `checks.confidence`
     needs_upgrade: bool = False  # its keys are of version 1, without the model's probabilities
 
     @property

@@ -9,7 +9,7 @@ from typing import Any
 from translate.lang.data import languages as LANGUAGE_FACTS
 from translate.storage.pypo import escapeforpo, quoteforpo
 
-from hf_knn_diverse.documents.drafts import Accept, Drafts, Outcome, Translate, draft
+from hf_knn_diverse.documents.drafts import ORIGIN, Accept, Filling, Outcome, draft, review_note
 from hf_knn_diverse.documents.po.catalog import (
     PluralRule,
     as_gettext_reads_it,
@@ -20,20 +20,23 @@ from hf_knn_diverse.documents.po.catalog import (
 )
 from hf_knn_diverse.documents.po.formats import directives_match, formats_of, may_number_arguments
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.results import Candidate
+from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.text.languages import check_declared, normalize, primary_language
 from hf_knn_diverse.text.placeholders import placeholders_match
 from hf_knn_diverse.text.source_text import entry_text
 
 _MSGSTR = re.compile(r'^msgstr.*(?:\n\s*(?:"|msgstr).*)*', re.MULTILINE)  # every form, to its last line
 _FLAGS_OR_LATER = re.compile(r"^(?:#,|#\||msgctxt|msgid)", re.MULTILINE)
+_AFTER_NOTES = re.compile(r"^(?:#[:,|]|msgctxt|msgid)", re.MULTILINE)
+_MESSAGE = re.compile(r"^(?:msgctxt|msgid)", re.MULTILINE)
+_PREVIOUS = re.compile(r"^#\|.*\n", re.MULTILINE)
+_OUR_COMMENTS = re.compile(rf"^(?:# Alternative(?:\[\d+\])?|#\. {ORIGIN}): .*\n", re.MULTILINE)
 _UTF_8 = {"Content-Type": "text/plain; charset=UTF-8"}
 
 
-def fill(
-    content: bytes, path: Path, translate: Translate, source_lang: str | None, target_lang: str | None
-) -> tuple[bytes, list[Outcome]]:
+def fill(content: bytes, filling: Filling) -> tuple[bytes, list[Outcome]]:
     """The new file, and what became of each untranslated entry."""
+    path, source_lang, target_lang = filling.path, filling.source_lang, filling.target_lang
     content = as_gettext_reads_it(content, path)
     catalog = parse_po(content, path)
     header = catalog.parseheader()
@@ -42,20 +45,30 @@ def fill(
     fields = _missing_fields(catalog, path, header.get("Language") or target_lang)
     rule = PluralRule.of(header | fields, path) or PluralRule()
 
-    units = [unit for unit in messages_of(catalog) if not all(strings_of(unit.target)[: rule.forms])]
+    def open_forms(unit: Any) -> list[tuple[str, str, int | None]]:
+        """As `forms_of`, without the translations that are to be redone."""
+        is_redone = filling.refill_fuzzy and unit.isfuzzy()
+        return [(source, "" if is_redone else target, form) for source, target, form in forms_of(unit, rule)]
+
+    entries = [(unit, open_forms(unit)) for unit in messages_of(catalog)]
+    entries = [
+        (unit, forms) for unit, forms in entries if not all(text for _, text, _ in forms[: rule.forms])
+    ]
     requests = [
         _request(unit, source, form, rule)
-        for unit in units
-        for source, target, form in forms_of(unit, rule)
-        if not target
+        for unit, forms in entries
+        for source, text, form in forms
+        if not text
     ]
-    drafts, file, outcomes = iter(draft(requests, translate)), _Entries(content, catalog), []
-    for unit in units:
-        forms = [Drafts([target], None) if target else next(drafts) for _, target, _ in forms_of(unit, rule)]
-        error = next(filter(None, (each.error for each in forms)), None)
-        outcomes.append(Outcome(f"line {unit.line_number:,}", error))
-        if not error:
-            file[unit] = _filled(file[unit], unit, [each.texts for each in forms])
+    drafts, file, outcomes = iter(draft(requests, filling.translate)), _Entries(content, catalog), []
+    for unit, forms in entries:
+        made = {form: next(drafts) for _, text, form in forms if not text}
+        # A plural is reported by its weakest form.
+        weakest = min(made.values(), key=lambda each: (not each.error, each.candidates[0].confidence or 0))
+        outcomes.append(Outcome(f"line {unit.line_number:,}", weakest))
+        if not weakest.error:
+            texts = [[text] if text else made[form].texts for _, text, form in forms]
+            file[unit] = _annotated(_filled(file[unit], unit, texts), weakest)
 
     encoding = catalog.encoding
     if "Content-Type" in fields or not _can_encode(file.text(), encoding):
@@ -114,7 +127,22 @@ def _filled(entry: str, unit: Any, forms: list[list[str]]) -> str:
     comments = [
         f"# Alternative{index}: {escapeforpo(text)}\n" for index, texts in numbered for text in texts[1:]
     ]
-    return "".join(comments) + entry
+    earlier = zip(numbered, strings_of(unit.target), strict=False)
+    comments += [
+        f"# Was{index}: {escapeforpo(old)}\n" for (index, new), old in earlier if old and old != new[0]
+    ]
+    return "".join(comments) + _OUR_COMMENTS.sub("", entry)
+
+
+def _annotated(entry: str, translation: Translation) -> str:
+    """With a note for the reviewer. A near match's source goes where editors show its differences from."""
+    if not (note := review_note(translation)):
+        return entry
+    previous = ""
+    if translation.match and translation.kind == "near":
+        previous = "#| msgid " + "\n#| ".join(quoteforpo(translation.match.source)) + "\n"
+    entry = _MESSAGE.sub(lambda start: previous + start[0], _PREVIOUS.sub("", entry), count=1)
+    return _AFTER_NOTES.sub(lambda start: f"#. {ORIGIN}: {note}\n{start[0]}", entry, count=1)
 
 
 def _with_msgstr(entry: str, texts: dict[str, str]) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from lxml import etree
 
 from hf_knn_diverse.documents.markup import Element, is_protected, name_of, walk
+from hf_knn_diverse.text.tags import are_nested
 
 _SPAN = "protected-span"  # our own wrapper, which never reaches a file
 _PAIR_ENDS = {"bpt", "ept", "bx", "ex", "sc", "ec", "sm", "em"}
@@ -54,7 +55,7 @@ class TaggedText:
         target.text = texts[0]
         parent = target
         # Pairs that the model crossed or reversed go back to the source's order.
-        for tag, text in zip(tags if _is_nested(tags) else self._codes, texts[1:], strict=True):
+        for tag, text in zip(tags if are_nested(tags) else self._codes, texts[1:], strict=True):
             event, code = self._codes[tag]
             if event == "start":
                 parent.append(parent.makeelement(code.tag, code.attrib))
@@ -103,16 +104,5 @@ def _pairing_key(code: Element) -> object:
 
 def phrase_tags_are_nested(text: str) -> bool:
     """Phrase keeps its pairs in the text, as `{1>` and `<1}`."""
-    found = re.findall(r"\{([\w^]+)>|<([\w^]+)\}", text)
-    return _is_nested([f"<{opens}>" if opens else f"</{closes}>" for opens, closes in found])
-
-
-def _is_nested(tags: list[str]) -> bool:
-    awaited: list[str] = []
-    for tag in tags:
-        if tag.startswith("</"):
-            if not awaited or awaited.pop() != tag:
-                return False
-        elif not tag.endswith("/>"):
-            awaited.append(tag.replace("<", "</"))
-    return True
+    found = re.findall(r"\{(\w+)>|<(\w+)\}", text.replace("^", "_"))
+    return are_nested([f"<{opens}>" if opens else f"</{closes}>" for opens, closes in found])

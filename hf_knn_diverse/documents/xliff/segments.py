@@ -46,6 +46,15 @@ class Segment:
         return not text or (is_new and text == plain_text(self.source).strip())
 
     @property
+    def is_unedited_match(self) -> bool:
+        """What XLIFF 1.2 has for gettext's `fuzzy`."""
+        qualifier = "" if self.target is None else self.target.get("state-qualifier")
+        is_open = self.state in ("needs-translation", "needs-adaptation", "needs-l10n")
+        return self.unit.get("approved") != "yes" and (
+            is_open or (qualifier == "fuzzy-match" and self.awaits_review)
+        )
+
+    @property
     def awaits_review(self) -> bool:
         if self.trados is not None and self.trados.get("conf"):
             return self.trados.get("conf") in _TRADOS_DRAFTS

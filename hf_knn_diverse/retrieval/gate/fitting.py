@@ -39,7 +39,7 @@ def calibrate(
     def observe(batch: ForcedBatch) -> Iterator[Tensor]:
         own = torch.tensor([pairs[i][0] for i in batch.pairs]).repeat_interleave(torch.tensor(batch.lengths))
         found = search(batch.keys, _NEIGHBORS + _SPARE_NEIGHBORS)
-        found = _without(found, (pair_of(found.ids.cpu()) == own[:, None]).to(found.ids.device))
+        found = found.without(pair_of(found.ids.cpu()) == own[:, None]).nearest(_NEIGHBORS)
         log_probs, values = batch.log_probs, batch.values[:, None]
         steps = torch.cat([torch.arange(length) for length in batch.lengths])
         yield from (batch.keys.float(), steps, *found, found.tokens == values)
@@ -62,12 +62,6 @@ def calibrate(
     coefficients = _fit(negative_log_likelihood, _PRIOR_STRENGTH * max(_ENOUGH_PAIRS / len(pairs), 1))
     coefficients[0][0] += _BOLDNESS
     return Calibration(scale, coefficients, first_limit, limit, len(extractor.codec.start_ids))
-
-
-def _without(neighbors: Neighbors, unwanted: Tensor) -> Neighbors:
-    distances = neighbors.distances.masked_fill(unwanted, torch.inf)
-    order = distances.argsort(dim=1, stable=True)[:, :_NEIGHBORS]
-    return Neighbors(distances, neighbors.tokens, neighbors.ids.masked_fill(unwanted, -1)).gather(order)
 
 
 def _fit(loss: Callable[[Tensor], Tensor], prior_strength: float) -> list[list[float]]:

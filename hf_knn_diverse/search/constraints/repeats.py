@@ -18,7 +18,7 @@ class NoRepeatedNGrams:
 
     def restrict(self, options: Options, beams: Beams) -> Options:
         banned = _completes_a_repeat(beams.tokens, options.tokens, self._size)
-        banned &= options.tokens != self.needed_tokens(options.states[..., :1])
+        banned &= options.tokens != self.needed_tokens(options.states[..., 0])[..., :1]
         return self._inner.restrict(replace(options, scores=np.where(banned, -np.inf, options.scores)), beams)
 
 

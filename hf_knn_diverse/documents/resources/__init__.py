@@ -1,0 +1,1 @@
+"""Files in one language, whose translation is another file of the same structure."""
