@@ -86,7 +86,8 @@ def run(architecture, arguments, folder):
         translator = DiverseTranslator(model, tokenizer, store, precision=precision)
 
         def lists(sources):
-            results = translator(sources, n=20, max_new_tokens=LENGTH)
+            batch_size = 1 if arguments.batch_sizes == [1] else None
+            results = translator(sources, n=20, max_new_tokens=LENGTH, batch_size=batch_size)
             lengths[:] = [len(text.split()) for each in results for text in each.texts]
 
         return lists

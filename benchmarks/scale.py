@@ -32,7 +32,7 @@ from hf_knn_diverse.datastore.building.fitting import fit
 from hf_knn_diverse.datastore.files.folder import commit, creating
 from hf_knn_diverse.datastore.files.manifest import IndexEntry, Manifest
 from hf_knn_diverse.datastore.files.shard import Shard
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import load_model
 
 JITTER = 0.2  # of each dimension's standard deviation
@@ -77,7 +77,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 def build(store: Path, path: Path, key_count: int) -> Figures:
     real = Manifest.read(store)
-    extractor = KeyExtractor(*load_model(real.model_id, "cpu"), real.task, real.key_layer)
+    extractor = KeyExtractor.of(*load_model(real.model_id, "cpu"), real.task, real.key_layer)
     with creating(path, overwrite=False) as folder:
         seconds, entries = zip(
             *(timed(s.write, folder) for s in jittered_shards(store, key_count)), strict=True

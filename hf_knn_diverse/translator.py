@@ -2,9 +2,8 @@
 
 import functools
 import logging
-import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from statistics import fmean
 from typing import Any, Self
@@ -14,18 +13,17 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.corpus.glossaries import read_glossary
 from hf_knn_diverse.datastore.store import Datastore
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import StrPath
 from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.metrics import mbr_chrf
 from hf_knn_diverse.models.adapters import unwrapped
-from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.inference_copy import inference_copy
 from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.presets import expand
 from hf_knn_diverse.results import Translation
 from hf_knn_diverse.settings import Settings, with_search
-from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.source_text import facts_of, normalized
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.task import Task
@@ -83,8 +81,8 @@ class DiverseTranslator:
         self.precision = precision
         self.codec = Codec(model, tokenizer, self.task)
         self.searcher = BatchSearch(inference_copy(model, precision=precision), self.codec, store)
-        lost = LostCharacters(self.codec, self._targets_with_unknown, self._log_likelihoods)
-        self._forcing = threading.Lock()
+        self.extractor = KeyExtractor(self.searcher.engines, self.codec)
+        lost = LostCharacters(self.codec, self._targets_with_unknown, self.extractor.log_likelihoods)
         self._lists = SentenceLists(self.searcher, store, lost)
 
     @classmethod
@@ -129,10 +127,9 @@ class DiverseTranslator:
                 f"There are {len(sides[0])} sources and {len(sides[1])} targets. Give one for each."
             )
         pairs, results = list(zip(*sides, strict=True)), {}
-        with self._forcing:  # the extractor hooks its model
-            for number, each in forced(self.extractor, self.store, self.settings(**options), pairs):
-                texts = [*token_texts(self.codec, pairs[number], each.tokens[:-1, 0].tolist()), ""]
-                results[number] = list(zip(texts, each.log_probs[:, 0].tolist(), strict=True))
+        for number, each in forced(self.extractor, self.store, self.settings(**options), pairs):
+            texts = [*token_texts(self.codec, pairs[number], each.tokens[:-1, 0].tolist()), ""]
+            results[number] = list(zip(texts, each.log_probs[:, 0].tolist(), strict=True))
         if missing := set(range(len(pairs))) - results.keys():
             raise UserError(f"Pair {min(missing) + 1:,} is too long for the model. Split it into sentences.")
         return [results[number] for number in range(len(pairs))]
@@ -191,17 +188,6 @@ class DiverseTranslator:
                 its, (_reranked(each, settings) for each in segments(list(its.values()))), strict=True
             )
         return [results[number] for number in range(len(sources))]
-
-    @functools.cached_property
-    def extractor(self) -> KeyExtractor:
-        """Teacher forcing, in the translator's precision and with its packed weights."""
-        return KeyExtractor(
-            self.searcher.model, self.tokenizer, self.task, self.store.key_layer if self.store else None
-        )
-
-    def _log_likelihoods(self, pairs: Sequence[Pair]) -> list[float]:
-        with self._forcing:
-            return self.extractor.log_likelihoods(pairs)
 
     def _targets_with_unknown(self) -> list[str]:
         token = self.codec.unknown_id

@@ -1,5 +1,7 @@
 """How both commands start, log and fail."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -12,6 +14,8 @@ import typer
 from typer.core import TyperCommand
 
 from hf_knn_diverse.errors import UserError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class StrictCommand(TyperCommand):
@@ -47,15 +51,19 @@ def run(app: typer.Typer) -> None:
         logger.setLevel(logging.INFO)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    previous = signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # so that files are tidied
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # tidies files
+    # Importing torch and transformers makes a million objects that live to the end. Collecting garbage
+    # among them would take a quarter of a short command's time, partly at exit.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app()
     except (UserError, OSError) as error:
         sys.exit(f"Error: {_message(error)}")
     finally:
         signal.signal(signal.SIGTERM, previous)
+        gc.set_threshold(*thresholds)
 
 
 def _message(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ from hf_knn_diverse.datastore import hub
 from hf_knn_diverse.datastore.files import folder
 from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.distributed import is_main_process, process_device
+from hf_knn_diverse.settings import Precision
 from hf_knn_diverse.text import Pair
 
 logger = logging.getLogger(__name__)
@@ -40,7 +42,12 @@ def build(
     examples: Annotated[
         int | None, typer.Option(help="Stored pairs in a language model's prompt. Default: 3.")
     ] = None,
-    precision: options.PrecisionOption = None,
+    precision: Annotated[
+        Precision | None, typer.Option(help="Of the keys' extraction. Default: int8 where that is safe.")
+    ] = None,
+    key_width: Annotated[
+        int | None, typer.Option(help="Keep only so many dimensions of each key, for a smaller store.")
+    ] = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
     reading: ReadOptions = DEFAULT_OPTIONS,
@@ -54,13 +61,19 @@ def build(
     from hf_knn_diverse.datastore.building.creating import build_store
     from hf_knn_diverse.models.loading import load_model
 
+    loaded, start = load_model(model, process_device() or device), time.perf_counter()
     build_store(
-        *load_model(model, process_device() or device), pairs, output, source_lang=source_lang,
+        *loaded, pairs, output, source_lang=source_lang,
         target_lang=target_lang, template=template, key_layer=key_layer, index=index, overwrite=overwrite,
-        split_sentences=split_sentences, examples=examples, precision=precision,
+        split_sentences=split_sentences, examples=examples, precision=precision, key_width=key_width,
     )  # fmt: skip
     if is_main_process():
-        logger.info("Built %s with %s.", output, _size(Manifest.read(output)))
+        manifest = Manifest.read(output)
+        rate = f"{manifest.key_count / (time.perf_counter() - start):,.0f}"
+        size = f"{manifest.summary()['bytes'] / manifest.key_count:,.0f}"
+        logger.info(
+            "Built %s with %s: %s keys a second, %s bytes a key.", output, _size(manifest), rate, size
+        )
 
 
 def info(store: options.Store, as_json: options.Json = False, revision: options.Revision = None) -> None:

@@ -70,7 +70,7 @@ class StoreReader:
     @property
     def end_token(self) -> int:
         """The value of each passage's last key."""
-        return int(self._contents.values[-2:][0])
+        return int(self._contents.values.numpy()[-2:][0])
 
     @property
     def terms(self) -> Terms:

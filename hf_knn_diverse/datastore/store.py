@@ -15,6 +15,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_knn_diverse.corpus import Corpora, iter_pairs
 from hf_knn_diverse.datastore import hub
+from hf_knn_diverse.datastore.building.compact_keys import precision_of
 from hf_knn_diverse.datastore.building.creating import build_store
 from hf_knn_diverse.datastore.building.updating import Change, add_pairs, remove_pairs
 from hf_knn_diverse.datastore.building.upgrading import upgrade
@@ -22,10 +23,10 @@ from hf_knn_diverse.datastore.files import folder
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.datastore.reader import StoreReader
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.kinds import StrPath
 from hf_knn_diverse.models.adapters import active_adapter, adapter_of, are_alike, unwrapped, with_adapter
-from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.models.loading import fingerprint, load_model, load_tokenizer
 from hf_knn_diverse.text import Pair
 
@@ -58,6 +59,7 @@ class Datastore(StoreReader):
         split_sentences: bool = True,
         examples: int | None = None,
         precision: str | None = None,
+        key_width: int | None = None,
     ) -> Datastore:
         """Build a store from a dataset, pairs or files. `index` is a FAISS factory string.
 
@@ -69,7 +71,7 @@ class Datastore(StoreReader):
         build_store(
             model, tokenizer, pairs, path, source_lang=source_lang, target_lang=target_lang,
             template=template, key_layer=key_layer, index=index, overwrite=overwrite,
-            split_sentences=split_sentences, examples=examples, precision=precision,
+            split_sentences=split_sentences, examples=examples, precision=precision, key_width=key_width,
         )  # fmt: skip
         return cls(path)
 
@@ -100,9 +102,10 @@ class Datastore(StoreReader):
         self, name: str | None = None, device: str | torch.device | None = None
     ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
         """The store's model with its adapter, and its tokenizer. `name` says where the model is now."""
+        is_own = not name  # whose weights a newer version would no longer match
         if not (name := name or self.model_id):
             raise UserError("No model is named. Give a store that was built from a saved model, or a model.")
-        model, tokenizer = load_model(name, device)
+        model, tokenizer = load_model(name, device, prefers_cache=is_own)
         if self.manifest.adapter and not active_adapter(model):
             model = with_adapter(model, self.manifest.adapter.config, self._contents.adapter)
         return model, tokenizer
@@ -181,7 +184,9 @@ class Datastore(StoreReader):
         self.check_model(model)
         if tokenizer is None:
             tokenizer = load_tokenizer(model.name_or_path or self.model_id)
-        return KeyExtractor(model, tokenizer, self.task, self.key_layer)
+        return KeyExtractor.of(
+            model, tokenizer, self.task, self.key_layer, precision_of(self.manifest, model)
+        )
 
     def _read(self, pairs: Corpora) -> Iterator[Pair]:
         return iter_pairs(pairs, self.task.source_lang, self.task.target_lang)

@@ -30,26 +30,33 @@ _BEAMS_PER_TREE_NODE = 5  # where beams share most of their past
 class Engines:
     """Starts engines for an inference copy of a model. Each thread may run one at the same time."""
 
-    def __init__(self, model: PreTrainedModel, key_layer: str | None, banned_ids: Sequence[int] = ()) -> None:
-        self.model, self._key_layer, self._banned_ids = model, key_layer, banned_ids
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        key_layer: str | None,
+        banned_ids: Sequence[int] = (),
+        is_exact: bool = False,
+    ) -> None:
+        """Unless it `is_exact`, the mass of a large vocabulary's unlikely tokens is found in bfloat16."""
+        self.model, self.key_layer, self.banned_ids, self._is_exact = model, key_layer, banned_ids, is_exact
         self._idle: dict[Hashable, list] = {}
 
     @contextmanager
     def start(self, prompts: Prompts, beams: int, share_states: bool | None = False) -> Iterator[Engine]:
         """An engine that has read the prompts. With None, int8 shares states between several beams."""
-        fused = self._fused if FusedEngine.can_read(prompts) else None
+        fused = self.fused if FusedEngine.can_read(prompts) else None
         can_share = fused is not None and self.model.config.is_encoder_decoder
         if share_states and not can_share:
             raise UserError("share_states needs a listed encoder-decoder on an x86 CPU. Leave it out.")
         if fused:
             by_default = can_share and isinstance(fused.head, Int8Linear)
             shares = beams > 1 and (by_default if share_states is None else share_states)
-            with self._reused(shares, lambda: FusedEngine(fused, self._key_layer, shares)) as engine:
+            with self._reused(shares, lambda: FusedEngine(fused, self.key_layer, shares)) as engine:
                 yield engine.start(prompts, beams)
         else:
             with (
                 self._reused("copy", lambda: copy_of(self.model)) as model,  # the engine hooks it
-                ForwardEngine(model, prompts, beams, self._key_layer, self._banned_ids) as forward,
+                ForwardEngine(model, prompts, beams, self.key_layer, self.banned_ids) as forward,
             ):
                 yield forward
 
@@ -66,9 +73,9 @@ class Engines:
         width = config.hidden_size * (heads / config.num_attention_heads if heads else 1)  # of a token's key
         tokens = budget / (2 * config.num_hidden_layers * width * self.model.dtype.itemsize)
         rows = min(_MOST_ROWS.get(device.type, _MOST_ROWS["cpu"]), _MOST_LOGITS // config.vocab_size)
-        if self._fused and is_spread and beams > 1:
+        if self.fused and is_spread and beams > 1:
             rows, tokens = _MOST_ROWS_WITHOUT_LOGITS, tokens * min(_BEAMS_PER_TREE_NODE, beams)
-        return max(rows // beams, 1), tokens / beams, not self._fused
+        return max(rows // beams, 1), tokens / beams, not self.fused
 
     @contextmanager
     def _reused(self, kind: Hashable, make: Callable[[], Item]) -> Iterator[Item]:
@@ -83,6 +90,6 @@ class Engines:
 
     @functools.cached_property
     @torch.inference_mode()
-    def _fused(self) -> FusedModel | None:
-        is_fusable = self._key_layer in (None, "ffn", "final") and can_fuse(self.model)
-        return fuse(self.model, self._banned_ids) if is_fusable else None
+    def fused(self) -> FusedModel | None:
+        is_fusable = self.key_layer in (None, "ffn", "final") and can_fuse(self.model)
+        return fuse(self.model, self.banned_ids, self._is_exact) if is_fusable else None

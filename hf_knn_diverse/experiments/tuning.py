@@ -12,7 +12,6 @@ from hf_knn_diverse.datastore.store import Datastore
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.experiments.levels import DIVERSITY, at_level
 from hf_knn_diverse.metrics import bleu, dp, oracle_bleu
-from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.gate.rule import Gate
 from hf_knn_diverse.retrieval.interpolation import Interpolation
 from hf_knn_diverse.settings import Settings
@@ -120,9 +119,8 @@ class Tuner:
 
     def _teacher_forced(self) -> list[Tensor]:
         translator, store = self._translator, self._store
-        extractor = KeyExtractor(translator.model, translator.tokenizer, store.task, store.key_layer)
         batches = []
-        for batch in extractor.teacher_force(self._pairs, store.examples(self._sources)):
+        for batch in translator.extractor.teacher_force(self._pairs, store.examples(self._sources)):
             found, values = store.search(batch.keys, max(_KS)), batch.values[:, None]
             batches.append((found.distances, found.tokens, values, batch.at_values[:, None]))
         return [torch.cat(column) for column in zip(*batches, strict=True)]

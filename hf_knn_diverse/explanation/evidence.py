@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from hf_knn_diverse.datastore.store import Datastore
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.results import Translation
 from hf_knn_diverse.settings import Settings
 from hf_knn_diverse.text import Pair, Span

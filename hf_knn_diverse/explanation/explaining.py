@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from hf_knn_diverse.explanation.evidence import tokens_with_evidence
-from hf_knn_diverse.models.extraction import KeyExtractor
 from hf_knn_diverse.page.rendering import Explanation, one_page_of, segment_of
 from hf_knn_diverse.translator import DiverseTranslator
 
@@ -17,11 +16,10 @@ def explain(
     texts = [sources] if isinstance(sources, str) else filter(str.strip, sources)
     chosen = one_page_of(texts)
     settings = translator.settings(n=n, **options)
-    extractor = KeyExtractor(translator.model, translator.tokenizer, task, store.key_layer)
     plain = translator(chosen, weight=0, examples=0, tuned=False)
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):
-        segment = segment_of(each, tokens_with_evidence(extractor, store, settings, each))
+        segment = segment_of(each, tokens_with_evidence(translator.extractor, store, settings, each))
         stored = store.targets_of(each.source)
         for candidate in segment["candidates"]:
             candidate["stored"] = candidate["text"].strip() in stored

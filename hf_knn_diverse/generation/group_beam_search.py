@@ -10,6 +10,7 @@ from transformers import (
     EosTokenCriteria,
     GenerationConfig,
     LogitsProcessorList,
+    MaxLengthCriteria,
     PreTrainedModel,
     StoppingCriteriaList,
 )
@@ -75,6 +76,8 @@ def group_beam_search(
         return DenseLogProbs(processors.before_penalty(beams, of_rows))
 
     def must_stop(beams: Beams) -> np.ndarray:
+        if [type(each) for each in criteria] == [MaxLengthCriteria]:  # needs no sequences from the device
+            return np.array(input_ids.shape[1] + beams.length >= criteria.max_length)
         scores = None if processors.scores is None else tuple(processors.scores)
         return criteria(processors.sequences(beams), scores).view(beams.alive.shape).cpu().numpy()
 
@@ -84,7 +87,9 @@ def group_beam_search(
         forced_steps = knn.store.calibration.start_length - input_ids.shape[1]
         retrieval = {"retriever": knn.retriever, "seed": knn.seed, "forced_steps": forced_steps}
     pack = len(input_ids) >= _FEWEST_ROWS_TO_PACK and not torch.is_autocast_enabled("cpu")
-    engines = Engines(inference_copy(model, pack), knn.store.key_layer if knn else None)
+    engines = Engines(
+        inference_copy(model, pack), knn.store.key_layer if knn else None, is_exact=not retrieval
+    )
     with engines.start(prompts, rules.beams) as engine:
         results = search(engine, strategy, sources, must_stop, log_probs_of=log_probs_of, **retrieval)
     found = [each.hypotheses for each in results]

@@ -34,7 +34,7 @@ _BY_ROW = (
     hf.ForcedBOSTokenLogitsProcessor,
     hf.ForcedEOSTokenLogitsProcessor,
     hf.RepetitionPenaltyLogitsProcessor,
-    hf.EncoderRepetitionPenaltyLogitsProcessor,  # it gives row i the i-th source, as it did in 4.56
+    hf.EncoderRepetitionPenaltyLogitsProcessor,
     hf.InfNanRemoveLogitsProcessor,
     hf.LogitNormalization,
 )
@@ -110,8 +110,9 @@ class Processors:
             alive = beams.alive[:, group]
             candidates = scores[torch.from_numpy(alive)]
             tokens = largest(candidates, shape[2])
-            options.tokens[:, group] = per_beam(tokens, alive, 0)
-            options.scores[:, group] = per_beam(candidates.gather(1, tokens), alive, -np.inf)
+            on_host = step.to_host(tokens, candidates.gather(1, tokens))
+            options.tokens[:, group] = per_beam(on_host[0], alive, 0)
+            options.scores[:, group] = per_beam(on_host[1], alive, -np.inf)
             return options
 
         return processed

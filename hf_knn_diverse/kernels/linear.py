@@ -91,6 +91,11 @@ class BFloat16Linear(PackedLinear):
     def runs_here() -> bool:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
+    @staticmethod
+    def is_native() -> bool:
+        """Whether the CPU has instructions for it, without which it is no faster than float32."""
+        return torch.cpu._is_avx512_bf16_supported()
+
     def _pack(self, weight: Tensor) -> Any:
         return super()._pack(weight.bfloat16())
 

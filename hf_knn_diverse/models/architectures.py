@@ -31,6 +31,7 @@ ARCHITECTURES = {
     "fsmt": _FSMT,
     "whisper": replace(_BART, head="proj_out"),
 }
+LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
 _FEED_FORWARD_NAMES = ("mlp", "feed_forward", "ffn", "fc1")
 
 

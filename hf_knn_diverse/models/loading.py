@@ -6,6 +6,7 @@ from pickle import UnpicklingError
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from torch import nn
 from transformers import (
@@ -26,9 +27,12 @@ _SAMPLES_PER_MATRIX = 16_384
 
 
 def load_model(
-    name: str, device: str | torch.device | None = None
+    name: str, device: str | torch.device | None = None, prefers_cache: bool = False
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """Load from a folder or the Hub, onto a GPU if there is one. No code from the model is run."""
+    """Load from a folder or the Hub, onto a GPU if there is one. No code from the model is run.
+
+    If it `prefers_cache`, the Hub is not asked for a newer version of a model that is here in full.
+    """
     device = choose_device(device)
     if (Path(name).is_absolute() or name.startswith(".") or name.count("/") > 1) and not Path(name).exists():
         raise UserError(
@@ -36,15 +40,17 @@ def load_model(
             "--model (model= in Python)."
         )
     try:
-        if find_adapter_config_file(name) and not _has_own_config(name):
+        is_local = prefers_cache and _is_cached(name)
+        options = {"trust_remote_code": False, "local_files_only": is_local}
+        if not is_local and find_adapter_config_file(name) and not _has_own_config(name):
             return _load_adapter(name, device)
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = AutoConfig.from_pretrained(name, **options)
         if any(kind.endswith("ForMaskedLM") for kind in config.architectures or ()):
             raise ValueError("it is an encoder, which cannot generate text")
         auto = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         dtype = torch.float32 if device.type == "cpu" else "auto"
-        model = auto.from_pretrained(name, config=config, dtype=dtype, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        model = auto.from_pretrained(name, config=config, dtype=dtype, **options)
+        tokenizer = AutoTokenizer.from_pretrained(name, **options)
     except UserError:
         raise
     except (SafetensorError, EOFError, UnpicklingError) as error:
@@ -57,6 +63,11 @@ def load_model(
             f"Cannot load the model {name!r}: {cause}. Give the folder or Hub id of a translation model."
         ) from error
     return model.to(device), tokenizer
+
+
+def _is_cached(name: str) -> bool:
+    files = ("config.json", "model.safetensors", "tokenizer_config.json", "tokenizer.json")
+    return not Path(name).exists() and all(isinstance(try_to_load_from_cache(name, x), str) for x in files)
 
 
 def _has_own_config(name: str) -> bool:

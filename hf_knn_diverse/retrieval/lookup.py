@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from hf_knn_diverse.draws import Draws
+from hf_knn_diverse.kernels.transfers import to_device
 from hf_knn_diverse.protocols import Queries
 from hf_knn_diverse.retrieval.neighbors import Neighbors
 
@@ -36,8 +36,8 @@ class Lookup:
 
     def uniform(self, columns: int) -> Tensor:
         """Seeded draws from [0, 1), (beams, columns)."""
-        return torch.from_numpy(self._draws.uniform(columns)).to(self._rows.device)
+        return to_device(self._draws.uniform(columns), self._rows.device)
 
     def normal(self, columns: int) -> Tensor:
         """Seeded standard normal draws, (beams, columns)."""
-        return torch.from_numpy(self._draws.normal(columns)).to(self._rows.device)
+        return to_device(self._draws.normal(columns), self._rows.device)

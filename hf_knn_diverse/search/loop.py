@@ -60,9 +60,10 @@ def search(
         log_probs = log_probs_of(beams) if log_probs_of else engine.log_probs(strategy.shortlist_size)
         step = Step(beams, log_probs, generators, constraint)
         if retriever and beams.length >= forced_steps:
-            for sentence, key in step.retrieve(retriever, engine.queries, strategy.is_chain):
-                nearest_keys[sentence].append(key)
+            step.retrieve(retriever, engine.queries, strategy.is_chain)
         beams = strategy.advance(step)
+        for sentence, key in step.nearest_keys.items():
+            nearest_keys[sentence].append(key)
         del step, log_probs  # makes room for the next logits
         stopped = beams.alive & must_stop(beams)
         strategy.cut_off(beams, stopped)

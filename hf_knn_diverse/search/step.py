@@ -1,6 +1,6 @@
 """The next-token distribution of every live beam, and the few options in it that can win."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hf_knn_diverse.draws import Draws
 from hf_knn_diverse.kernels.top_k import largest
+from hf_knn_diverse.kernels.transfers import to_device, to_host
 from hf_knn_diverse.protocols import LogProbs, Queries, Retrieved, Retriever
 from hf_knn_diverse.search.beams import Beams, Options
 
@@ -40,20 +41,31 @@ class Step:
         constraint: Constraint | None = None,
     ) -> None:
         self.beams, self.log_probs, self.constraint = beams, log_probs, constraint
-        self.rows = torch.from_numpy(beams.rows[beams.alive]).to(log_probs.device)
+        self.rows = to_device(beams.rows[beams.alive], log_probs.device)
         self.draws = Draws([generators[number] for number in beams.sentences.tolist()], beams.alive.sum(1))
         self.retriever: Retriever | None = None
         self.retrieved: Retrieved | None = None
+        self.nearest_keys: dict[int, int] = {}  # of each sentence's first beam, if that is alive
+        self._waiting: list[Tensor] = []  # what retrieval has left on the device
 
-    def retrieve(self, retriever: Retriever, queries: Queries, chain: bool) -> Iterable[tuple[int, int]]:
-        """Mix in the store. Returns each sentence whose first beam is alive, with that beam's nearest key."""
-        alive = self.beams.alive
-        states = torch.from_numpy(self.beams.retrieval_states[alive]).to(self.rows.device)
+    def retrieve(self, retriever: Retriever, queries: Queries, chain: bool) -> None:
+        """Mix in the store. The beams' new states and `nearest_keys` arrive with the next `to_host`."""
+        beams = self.beams
+        states = to_device(beams.retrieval_states[beams.alive], self.rows.device)
         retrieved = retriever(queries, self.log_probs, self.rows, states, self.draws, chain)
         self.retriever, self.retrieved = retriever, retrieved
-        self.beams = replace(self.beams, retrieval_states=per_beam(retrieved.states, alive, 0))
-        keys = retrieved.nearest_keys.cpu().numpy()[alive.nonzero()[1] == 0]
-        return zip(self.beams.sentences[alive[:, 0]].tolist(), keys.tolist(), strict=True)
+        self.beams = replace(beams, retrieval_states=np.zeros_like(beams.retrieval_states))
+        self._waiting = [retrieved.states, retrieved.nearest_keys]
+
+    def to_host(self, *tensors: Tensor) -> list[np.ndarray]:
+        """A step's one transfer from the device."""
+        arrays, beams = to_host([*tensors, *self._waiting]), self.beams
+        if self._waiting:
+            beams.retrieval_states[beams.alive], keys = arrays[-2:]
+            firsts = keys[beams.alive.nonzero()[1] == 0].tolist()
+            self.nearest_keys = dict(zip(beams.sentences[beams.alive[:, 0]].tolist(), firsts, strict=True))
+            self._waiting = []
+        return arrays[: len(tensors)]
 
     def shortlist(self, size: int, perturb_first: bool = True) -> Options:
         """Options that include each beam's `size` best: only the model's best and the neighbours can be."""
@@ -76,7 +88,9 @@ class Step:
                 if log_totals is None:
                     return options
                 return replace(
-                    options, scores=options.scores / temperature - per_beam(log_totals, self.beams.alive, 0)
+                    options,
+                    scores=options.scores / temperature
+                    - per_beam(self.to_host(log_totals)[0], self.beams.alive, 0),
                 )
             size *= 8
 
@@ -89,7 +103,7 @@ class Step:
         alive = self.beams.alive
         if self.constraint:
             needed = self.constraint.needed_tokens(self.beams.states[alive])
-            token_lists = [*token_lists, torch.from_numpy(needed).to(self.rows.device)]
+            token_lists = [*token_lists, to_device(needed, self.rows.device)]
         tokens = torch.cat(token_lists, 1).sort(1).values
         scores = log_probs = self.log_probs.at(self.rows, tokens)
         if retrieved := self.retrieved:
@@ -97,21 +111,21 @@ class Step:
             scores = log_probs = retrieved.clean.log_probs(tokens, from_model)
             if retrieved.perturbed is not retrieved.clean:
                 scores = retrieved.perturbed.log_probs(tokens, from_model)
-                steady = torch.from_numpy((alive.nonzero()[1] == 0) & (not perturb_first)).to(scores.device)
+                steady = to_device((alive.nonzero()[1] == 0) & (not perturb_first), scores.device)
                 scores = torch.where(steady[:, None], log_probs, scores)
         scores[:, 1:].masked_fill_(tokens[:, 1:] == tokens[:, :-1], -torch.inf)
+        on_host = self.to_host(tokens, scores, log_probs)
         options = Options(
-            tokens=per_beam(tokens, alive, 0),
-            scores=per_beam(scores, alive, -np.inf),
-            log_probs=per_beam(log_probs, alive, -np.inf),
+            tokens=per_beam(on_host[0], alive, 0),
+            scores=per_beam(on_host[1], alive, -np.inf),
+            log_probs=per_beam(on_host[2], alive, -np.inf),
             states=np.repeat(self.beams.states[..., None], tokens.shape[1], 2),
         )
         return self.constraint.restrict(options, self.beams) if self.constraint else options
 
 
-def per_beam(live: Tensor, alive: np.ndarray, void: float) -> np.ndarray:
+def per_beam(values: np.ndarray, alive: np.ndarray, void: float) -> np.ndarray:
     """Rows for the live beams, laid out as (sentences, beams, columns)."""
-    values = live.cpu().numpy()
     laid_out = np.full((*alive.shape, values.shape[1]), void, values.dtype)
     laid_out[alive] = values
     return laid_out

@@ -4,11 +4,11 @@ import copy
 import functools
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.text import Pair
@@ -31,6 +31,7 @@ class Codec:
         self.task = task
         self.tokenizer = with_languages(tokenizer, task)
         self._lock = threading.RLock()  # a tokenizer may switch to another mode for targets
+        self._decode = _decoder_of(self.tokenizer)
         self.is_encoder_decoder: bool = model.config.is_encoder_decoder
         self.eos_id: int = tokenizer.eos_token_id if tokenizer.eos_token else tokenizer.sep_token_id  # FSMT
         self._end_of_turn = None if self.is_encoder_decoder else end_of_turn(tokenizer)
@@ -102,9 +103,7 @@ class Codec:
         """The text, with `LOST` for each unknown token."""
         if self.unknown_id not in ids or not self._may_write_unknown:
             with self._lock:
-                return self.tokenizer.decode(
-                    ids, skip_special_tokens=True, clean_up_tokenization_spaces=False
-                )
+                return self._decode(ids, skip_special_tokens=True)
         # Tokenizers differ in the space that they put around it, so two letters take its place in turn.
         one, other = (
             self.decode([new if id == self.unknown_id else id for id in ids]) for new in self._substitutes
@@ -194,6 +193,14 @@ class Codec:
         # A tokenizer may know more tokens than its model, as bart-large-cnn's does.
         known = model.config.get_text_config(decoder=True).vocab_size
         return sorted(token for token in ids - set(self.end_ids) if token < known)
+
+
+def _decoder_of(tokenizer: PreTrainedTokenizerBase) -> Callable[..., str]:
+    """The backend's own is several times as fast, and serves unless the tokenizer's class adds to it."""
+    kind = type(tokenizer)
+    if kind.decode is TokenizersBackend.decode and kind._decode is TokenizersBackend._decode:
+        return tokenizer.backend_tokenizer.decode
+    return functools.partial(tokenizer.decode, clean_up_tokenization_spaces=False)
 
 
 def with_languages(tokenizer: PreTrainedTokenizerBase, task: Task) -> PreTrainedTokenizerBase:

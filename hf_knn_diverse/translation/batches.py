@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 
 from hf_knn_diverse.engines.base import Prompts
 from hf_knn_diverse.engines.choice import Engines
+from hf_knn_diverse.kernels.workers import WORKERS, side_by_side
 from hf_knn_diverse.models.architectures import position_limit
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.retrieval.perturbations import BUILT_IN
@@ -22,7 +23,6 @@ from hf_knn_diverse.settings import Search, Settings
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.sentence import Sentence, prepare
 from hf_knn_diverse.translation.stores import Store
-from hf_knn_diverse.translation.workers import WORKERS, side_by_side
 
 _FEWEST_ROWS_FOR_WORKERS = 64
 
@@ -32,7 +32,7 @@ class BatchSearch:
 
     def __init__(self, model: PreTrainedModel, codec: Codec, store: Store | None) -> None:
         self.model, self.codec, self._store = model, codec, store
-        self._engines = Engines(model, store.key_layer if store else None, codec.banned_ids)
+        self.engines = Engines(model, store.key_layer if store else None, codec.banned_ids)
         self._constraints = Constraints(codec)
         self._turns = threading.Semaphore(WORKERS)  # more callers at once would each keep a batch's memory
 
@@ -48,7 +48,7 @@ class BatchSearch:
         """The limits of `batches_by_length`."""
         if settings.batch_size:
             return settings.batch_size, np.inf, True
-        return self._engines.batch_limits(settings.beam_count, settings.search == Search.SPREAD)
+        return self.engines.batch_limits(settings.beam_count, settings.search == Search.SPREAD)
 
     def __call__(self, sentences: Sequence[Sentence], settings: Settings) -> list[Found]:
         """What was found for each sentence, in the given order."""
@@ -66,7 +66,7 @@ class BatchSearch:
         return [found[i] for i in range(len(sentences))]
 
     def _workers(self, sentences: int, settings: Settings) -> int:
-        has_cores = self.model.device.type == "cpu" and torch.get_num_threads() >= WORKERS
+        has_cores = torch.get_num_threads() >= WORKERS
         is_large = sentences >= WORKERS and sentences * settings.beam_count >= _FEWEST_ROWS_FOR_WORKERS
         # A user's own perturbation may keep state, and so depend on the order of calls.
         is_stateless = settings.perturbation is None or type(settings.perturbation) in BUILT_IN
@@ -80,7 +80,7 @@ class BatchSearch:
         with (
             self._turns,
             torch.autocast("cpu", enabled=False),  # the inference copy has its own precision
-            self._engines.start(self._prompts(sources), settings.beam_count, settings.share_states) as engine,
+            self.engines.start(self._prompts(sources), settings.beam_count, settings.share_states) as engine,
         ):
             return search(
                 engine,

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_knn_diverse.draws import Draws
 from hf_knn_diverse.engines.base import DenseLogProbs
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.protocols import Queries
 from hf_knn_diverse.retrieval.retriever import KNNRetrieved, KNNRetriever
 from hf_knn_diverse.settings import Settings
@@ -38,10 +38,7 @@ def forced(
     for batch in extractor.teacher_force(
         pairs, store.examples(sources, settings.examples) if store else None
     ):
-        batch.log_probs[:, codec.banned_ids] = -torch.inf
-        parts = (
-            each.split(batch.lengths) for each in (batch.log_probs.log_softmax(1), batch.values[:, None])
-        )
+        parts = (each.split(batch.lengths) for each in (batch.log_probs.dense(), batch.values[:, None]))
         keys = iter(batch.keys.split(batch.lengths) if retriever else ())
         for number, log_probs, tokens in zip(batch.pairs, *parts, strict=True):
             at_tokens, retrieved, source = log_probs.gather(1, tokens), None, sources[number]

@@ -13,7 +13,7 @@ from hf_knn_diverse.datastore.files.folder import commit
 from hf_knn_diverse.datastore.files.manifest import MANIFEST, IndexEntry, Manifest
 from hf_knn_diverse.datastore.files.shard import Record, Shard
 from hf_knn_diverse.datastore.index import faiss_index
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.tokenization.task import Task
 from tests.tiny import WIDTH, WORDS, tiny_model, tiny_tokenizer
 
@@ -46,7 +46,7 @@ def add(store, pairs, replace=False):
 
 
 def extract(pairs):
-    return KeyExtractor(*model_and_tokenizer(), TASK).extract(pairs)
+    return KeyExtractor.of(*model_and_tokenizer(), TASK).extract(pairs)
 
 
 def stored_keys(store):

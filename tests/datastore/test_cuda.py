@@ -35,6 +35,17 @@ def test_search_is_exact_and_stays_on_the_gpu(tmp_path, monkeypatch, count, dtyp
     assert [device.type for _, device, _ in store._searcher._finders.values()] == ["cuda"]
 
 
+def test_a_large_store_is_searched_by_its_lists_without_waiting(tmp_path):
+    keys, queries = clustered_keys(60_000), clustered_keys(500, seed=1).cuda()
+    store = store_of_keys(tmp_path, keys)
+    assert recall(store, keys, queries) > 0.95
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        store.search(queries, 32)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
 def test_missing_neighbours_are_marked_on_the_gpu(tmp_path):
     store = store_of_keys(tmp_path, clustered_keys(3))
     queries = clustered_keys(2).cuda()

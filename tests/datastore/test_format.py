@@ -48,7 +48,7 @@ def test_a_new_store_has_the_fields_and_tensors_of_version_2(tmp_path):
         manifest = json.loads((path / "datastore.json").read_text())
         tensors = load_file(path / manifest["shards"][0]["file"]["name"])
         fields = {name: set(value) if isinstance(value, dict) else None for name, value in manifest.items()}
-        for optional in ("settings", "terms", "examples", "adapter", "confidence"):
+        for optional in ("settings", "terms", "examples", "adapter", "confidence", "precision", "projection"):
             fields.pop(optional, None)
         fields["vocabulary"] -= {"template"}
         return manifest["format_version"], fields, {name: each.dtype for name, each in tensors.items()}

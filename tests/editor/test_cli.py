@@ -140,7 +140,11 @@ def test_a_mistake_ends_in_one_message(hf_editor, hub, line, message):  # noqa: 
 
 
 def test_a_project_gets_the_shared_formats_placeholders_glossary_and_report(hf_editor, tmp_path):
-    texts = {"a": "cat sees %s", "b": "{g, select, other {dog sees fox}}", "c": "&cat likes `x y` {0}"}
+    texts = {
+        "a": "small cat sees old %s",
+        "b": "{g, select, other {dog sees fox}}",
+        "c": "&cat likes `x y` {0}",
+    }
     (tmp_path / "in").mkdir()
     (tmp_path / "in/app.json").write_text(json.dumps(texts, indent=1))
     (tmp_path / "terms.tsv").write_text(f"en\teo\ncat\t{DICTIONARY['owl']}\n")

@@ -87,7 +87,7 @@ def test_users_text_stays_text_on_the_page_and_in_a_notebook():
     ]
     page = lxml.html.fromstring(Explanation(segments, MARKUP, MARKUP).to_html())
     assert not page.xpath("//script | //*[@src or @href]")
-    assert page.body.text_content().count(MARKUP) == 10
+    assert page.body.text_content().count(MARKUP) == 13
     frame = lxml.html.fragment_fromstring(translation._repr_html_())
     assert html.escape("<script>") in frame.get("srcdoc")
 

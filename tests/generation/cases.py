@@ -78,7 +78,10 @@ def combination(number):
     """One option, in turn, with three random others. Every other round has a single sentence."""
     chosen = [*random.Random(number).sample(OPTIONS, 3), OPTIONS[number % len(OPTIONS)]]
     sources = SOURCES if number // len(OPTIONS) % 2 else SOURCES[:1]
-    return {name: value for option in chosen for name, value in option.items()} | {"sources": sources}
+    options = {name: value for option in chosen for name, value in option.items()} | {"sources": sources}
+    if "encoder_repetition_penalty" in options:  # in larger groups, 4.56 gave beams the wrong source
+        options |= {"num_beams": 4, "num_beam_groups": 4}
+    return options
 
 
 VARIANTS["repeats in one sentence"] = {

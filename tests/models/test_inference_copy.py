@@ -89,4 +89,4 @@ def test_a_half_precision_checkpoint_gets_the_fused_engine(precision):
     if not can_pack(tiny_model().lm_head.weight):
         pytest.skip("needs an x86 CPU")
     engines = Engines(inference_copy(tiny_model().bfloat16(), precision=precision), None)
-    assert engines._fused
+    assert engines.fused

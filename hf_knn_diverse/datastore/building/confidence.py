@@ -11,7 +11,7 @@ from torch import Tensor
 from hf_knn_diverse.checks.confidence import DEFAULT_COEFFICIENTS, Evidence
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.reader import StoreReader
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.neighbors import Neighbors
 from hf_knn_diverse.settings import Settings
 from hf_knn_diverse.translation.batches import BatchSearch

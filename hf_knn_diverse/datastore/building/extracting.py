@@ -4,20 +4,23 @@ import copy
 import hashlib
 import json
 import logging
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from hf_knn_diverse.datastore.building.passages import passage_sources, shard_of
 from hf_knn_diverse.datastore.files.folder import find_file
 from hf_knn_diverse.datastore.files.manifest import ShardEntry
+from hf_knn_diverse.datastore.files.projection import projected
 from hf_knn_diverse.datastore.files.shard import Shard
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
 
@@ -63,6 +66,7 @@ def write_shards(
     maker: ShardMaker,
     map_maker: Callable[[Iterable[Chunk]], Iterator[Extraction]],
     recipe: str,
+    projection: Mapping[str, Tensor],
 ) -> list[ShardEntry]:
     """Shards are named after their pairs and the `recipe` of their keys, so an earlier run's are reused."""
     sizes: dict[str, int] = {}  # pairs per shard, in order
@@ -89,7 +93,8 @@ def write_shards(
             chunks = (maker.chunk_of(list(map(_from_json, islice(spool, sizes[stem])))) for stem in pending)
             for stem, extraction in zip(pending, map_maker(chunks), strict=True):
                 if len(extraction.shard.keys):
-                    entries[stem] = extraction.shard.write(folder, stem)
+                    keys = projected(extraction.shard.keys, projection)
+                    entries[stem] = replace(extraction.shard, keys=keys).write(folder, stem)
                 unknown += extraction.unknown_characters
                 done += sizes[stem]
                 bar.update(done - bar.n)  # the other processes' share
@@ -99,7 +104,10 @@ def write_shards(
 
 
 def progress_bar(description: str, unit: str, total: int, done: int = 0) -> tqdm:
-    return tqdm(desc=description, unit=f" {unit}", total=total, initial=done, delay=1, disable=None)
+    """With the time left. Into a log file, it writes twice a minute."""
+    seconds = (1, 0.1) if sys.stderr.isatty() else (30, 30)
+    timing = dict(zip(("delay", "mininterval"), seconds, strict=True))
+    return tqdm(desc=description, unit=f" {unit}", total=total, initial=done, maxinterval=60, **timing)
 
 
 def _distinct(pairs: Iterable[Pair], folder: Path) -> Iterator[Pair]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from hf_knn_diverse.checks.terms import Terms
 from hf_knn_diverse.datastore.building.confidence import fit_confidence
 from hf_knn_diverse.datastore.building.extracting import progress_bar
+from hf_knn_diverse.datastore.building.gate import CALIBRATION_PAIRS, calibrate
 from hf_knn_diverse.datastore.building.passages import as_searched
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.folder import write_file
@@ -18,8 +19,7 @@ from hf_knn_diverse.datastore.files.manifest import EXACT, IndexEntry, Manifest,
 from hf_knn_diverse.datastore.files.shard import Shard, write_tensors
 from hf_knn_diverse.datastore.index import faiss_index
 from hf_knn_diverse.datastore.index.search import Searcher
-from hf_knn_diverse.models.extraction import KeyExtractor
-from hf_knn_diverse.retrieval.gate.fitting import CALIBRATION_PAIRS, calibrate
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
 from hf_knn_diverse.text import Pair
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hf_knn_diverse.datastore.files.manifest import ShardEntry
 from hf_knn_diverse.datastore.files.shard import Shard
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.text import Pair
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from hf_knn_diverse.datastore.files.shard import Passage, Record, Shard
-from hf_knn_diverse.models.extraction import Extracted, KeyExtractor
+from hf_knn_diverse.engines.extraction import Extracted, KeyExtractor
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.accelerators import without_accelerator
 from hf_knn_diverse.text.alignment import aligned_sentences

@@ -19,7 +19,7 @@ from hf_knn_diverse.datastore.files.folder import commit
 from hf_knn_diverse.datastore.files.manifest import EXACT, Manifest, ShardEntry
 from hf_knn_diverse.datastore.files.shard import Shard, map_tensors, write_tensors
 from hf_knn_diverse.datastore.index import faiss_index
-from hf_knn_diverse.models.extraction import KeyExtractor
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.retrieval.gate.vocabulary import Vocabulary
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.occurrences import AnnotatedPair, Occurrence, occurrences_of
@@ -54,7 +54,9 @@ def add_pairs(stored: Contents, pairs: Iterable[Pair], extractor: KeyExtractor, 
         pairs = list(pairs)
         extractor.examples_of = own_examples([*pairs_in(folder, manifest.shards), *pairs], manifest.examples)
     maker = ShardMaker(extractor, manifest.split_sentences)
-    added = write_shards(folder, new_pairs(), maker, lambda chunks: map(maker, chunks), recipe="added")
+    added = write_shards(
+        folder, new_pairs(), maker, lambda chunks: map(maker, chunks), "added", stored.projection
+    )
     warn_if_misaligned(folder, added, extractor)
     renewed = [numbers for numbers in map(numbers_of, pairs_in(folder, added)) if numbers]
     superseded: set[int] = set()

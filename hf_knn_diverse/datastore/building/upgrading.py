@@ -13,8 +13,8 @@ from hf_knn_diverse.datastore.building.fitting import fit
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.folder import commit, creating, is_snapshot, read_checked
 from hf_knn_diverse.datastore.files.manifest import MANIFEST, Manifest
+from hf_knn_diverse.engines.extraction import KeyExtractor
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.extraction import KeyExtractor
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def upgrade(path: Path, extractor: KeyExtractor) -> Path:
         maker = ShardMaker(extractor, old.manifest.split_sentences)
         pairs = (pair for shard in old.shards for pair in shard.pairs())
         recipe = repr(("upgraded", old.manifest.fingerprint, old.manifest.task, old.manifest.key_layer))
-        shards = write_shards(folder, pairs, maker, lambda chunks: map(maker, chunks), recipe)
+        shards = write_shards(folder, pairs, maker, lambda chunks: map(maker, chunks), recipe, old.projection)
         new = replace(old.manifest, shards=tuple(shards), needs_upgrade=False)
         if new.pair_count != old.manifest.pair_count:
             raise UserError(f"Some pairs of {path} no longer fit the model. Use the model's own tokenizer.")

@@ -28,6 +28,7 @@ class Contents:
         self.shards = [Shard.open(folder, entry.file) for entry in manifest.shards]
         self.codes = [map_tensors(folder, entry.codes) if entry.codes else None for entry in manifest.shards]
         self.adapter = map_tensors(folder, manifest.adapter.file) if manifest.adapter else {}
+        self.projection = map_tensors(folder, manifest.projection) if manifest.projection else {}
         self.trained_index = (folder / manifest.index.file.name).read_bytes() if manifest.index.file else None
         for shard, entry in zip(self.shards, manifest.shards, strict=True):
             if (len(shard.lengths), *shard.keys.shape) != (entry.pairs, entry.keys, manifest.width):

@@ -12,7 +12,9 @@ from hf_knn_diverse.tokenization.task import Task
 
 MANIFEST = "datastore.json"
 FORMAT_VERSION = 2
-DATA_FILE = re.compile(r"(?:[0-9a-f]{2}/)?(shard|codes|index|adapter)(-[0-9a-f]{16})+\.(safetensors|faiss)")
+DATA_FILE = re.compile(
+    r"(?:[0-9a-f]{2}/)?(shard|codes|index|adapter|projection)(-[0-9a-f]{16})+\.(safetensors|faiss)"
+)
 EXACT = "Flat"
 
 
@@ -66,6 +68,8 @@ class Manifest:
     examples: int = 0  # stored pairs in the prompt of each key
     adapter: AdapterEntry | None = None  # with one, the fingerprint is of the model without it
     confidence: Sequence[float] = field(default_factory=list)  # the coefficients of `checks.confidence`
+    precision: str | None = None  # in which the keys were made, if not the model's own
+    projection: File | None = None  # from the model's states to keys of `width`
     needs_upgrade: bool = False  # its keys are of version 1, without the model's probabilities
 
     @property
@@ -84,6 +88,7 @@ class Manifest:
     def files(self) -> list[File]:
         files = [
             self.adapter and self.adapter.file,
+            self.projection,
             self.index.file,
             *(file for shard in self.shards for file in (shard.file, shard.codes)),
         ]
@@ -99,6 +104,7 @@ class Manifest:
             "examples": self.examples,
             "key_layer": self.key_layer,
             "width": self.width,
+            "precision": self.precision,
             "index": self.index.factory,
             "shards": len(self.shards),
             "bytes": sum(file.size for file in self.files),
@@ -140,13 +146,14 @@ class Manifest:
 
     @classmethod
     def _from_fields(
-        cls, task: Any, shards: Any, index: Any, adapter: Any = None, **plain: Any
+        cls, task: Any, shards: Any, index: Any, adapter: Any = None, projection: Any = None, **plain: Any
     ) -> "Manifest":
         return cls(
             task=Task(**task),
             shards=tuple(ShardEntry(**_with_files(shard)) for shard in shards),
             index=IndexEntry(**_with_files(index)),
             adapter=adapter and AdapterEntry(adapter["config"], File(**adapter["file"])),
+            projection=projection and File(**projection),
             **plain,
         )
 

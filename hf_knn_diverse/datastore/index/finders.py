@@ -1,6 +1,9 @@
-"""Three ways to find nearest keys. Each reports exact squared distances to the stored keys."""
+"""Ways to find nearest keys. Each reports exact squared distances to the stored keys."""
 
+import importlib
+import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,19 +24,25 @@ _SCORES_PER_BLOCK = {"cpu": 2**21, "cuda": 2**28}
 _KEYS_PER_BLOCK = 2**18
 _QUERIES_PER_SEARCH = 64  # beyond this, FAISS's look-up tables outgrow the cache
 _MIN_CANDIDATES = 32
-_SPARE_CANDIDATES = 4  # for neighbours that rounding ranks just too low
+SPARE_CANDIDATES = 4  # for neighbours that rounding ranks just too low
 _GPU_PROBES = 32
 _GPU_MAX_K = 2_048
+
+
+def keys_on(contents: Contents, device: torch.device) -> Tensor:
+    keys = torch.empty(
+        contents.manifest.key_count, contents.manifest.width, dtype=torch.float16, device=device
+    )
+    for start, shard in zip(contents.first_keys, contents.shards, strict=False):
+        keys[start : start + len(shard.keys)] = shard.keys
+    return keys
 
 
 class ExactFinder:
     """Compares each query with every key, in torch, on any device."""
 
     def __init__(self, contents: Contents, device: torch.device) -> None:
-        manifest = contents.manifest
-        self.keys = torch.empty(manifest.key_count, manifest.width, dtype=torch.float16, device=device)
-        for start, shard in zip(contents.first_keys, contents.shards, strict=False):
-            self.keys[start : start + len(shard.keys)] = shard.keys
+        self.keys = keys_on(contents, device)
         # A CPU widens each block to float32, which small blocks spread over many queries.
         self.block = (
             _KEYS_PER_BLOCK if device.type == "cuda" else min(_KEYS_PER_BLOCK, faiss_index.EXACT_KEYS)
@@ -48,7 +57,7 @@ class ExactFinder:
         return torch.cat(distances), torch.cat(ids)
 
     def _find(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        k += _SPARE_CANDIDATES
+        k += SPARE_CANDIDATES
         scores = queries.new_full((len(queries), k), -torch.inf)
         ids = torch.full_like(scores, -1, dtype=torch.long)
         for block, scorer in enumerate(self.scorers):
@@ -101,11 +110,30 @@ class FaissGpuFinder:
         index.nprobe = _GPU_PROBES
         options = faiss.GpuMultipleClonerOptions()
         options.shard = True
-        self.index = faiss.index_cpu_to_gpus_list(faiss_index.train_on(contents, index), options, gpus)
+        self.index: Any = faiss.index_cpu_to_gpus_list(faiss_index.train_on(contents, index), options, gpus)
+        self._is_on_one_gpu = len(gpus) == 1
+        self._searching = threading.Lock()  # its GPU resources serve one thread at a time
         faiss_index.fill(self.index, contents)
 
     def __call__(self, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
         if k > _GPU_MAX_K:
             raise UserError(f"faiss-gpu finds at most {_GPU_MAX_K:,} neighbours, not {k:,}. Lower k.")
-        distances, ids = self.index.search(queries.cpu().numpy(), k)
-        return torch.from_numpy(distances).to(queries.device), torch.from_numpy(ids).to(queries.device)
+        faiss: Any = importlib.import_module("faiss")
+        # FAISS reads the queries where they are. It merges the results of several GPUs on the host.
+        queries, device = queries.contiguous(), queries.device if self._is_on_one_gpu else "cpu"
+        distances, ids = (
+            torch.empty(len(queries), k, dtype=x, device=device) for x in (torch.float32, torch.long)
+        )
+        floats = (faiss.cast_integer_to_float_ptr(each.data_ptr()) for each in (queries, distances))
+        with self._searching:
+            _synchronize(queries.device)  # FAISS has a stream of its own
+            self.index.search_c(
+                len(queries), next(floats), k, next(floats), faiss.cast_integer_to_idx_t_ptr(ids.data_ptr())
+            )
+            _synchronize(queries.device)
+        return distances.to(queries.device), ids.to(queries.device)
+
+
+def _synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)

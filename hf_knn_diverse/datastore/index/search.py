@@ -8,7 +8,9 @@ from torch import Tensor
 
 from hf_knn_diverse.datastore.files.contents import Contents
 from hf_knn_diverse.datastore.files.manifest import EXACT
+from hf_knn_diverse.datastore.files.projection import projected
 from hf_knn_diverse.datastore.index import faiss_index
+from hf_knn_diverse.datastore.index.device_lists import DeviceListsFinder
 from hf_knn_diverse.datastore.index.finders import ExactFinder, FaissGpuFinder, Finder, IndexFinder
 from hf_knn_diverse.distributed import process_count
 from hf_knn_diverse.errors import UserError
@@ -18,6 +20,8 @@ from hf_knn_diverse.retrieval.neighbors import Neighbors
 logger = logging.getLogger(__name__)
 
 _CPU = torch.device("cpu")
+_MOST_KEYS_TO_SCAN_ON_GPU = 50_000
+_SIZE_WITH_PADDING = 1.25  # of the keys, with padding; one more is freed before decoding needs its share
 _GPU_MEMORY_SHARE = 0.5  # the rest is for decoding
 
 
@@ -27,11 +31,13 @@ class Searcher:
         self.contents = contents
         self._finders: dict[torch.device, tuple[Finder, torch.device, Tensor]] = {}
         self._predictions: dict[torch.device, tuple[Tensor, Tensor]] = {}
+        self._projections: dict[torch.device, dict[str, Tensor]] = {}
         self._opening = threading.Lock()
 
     @torch.no_grad()
     def __call__(self, queries: Tensor, k: int) -> Neighbors:
-        width = self.contents.manifest.width
+        projection = self.contents.projection
+        width = len(projection["mean"]) if projection else self.contents.manifest.width
         if queries.shape[1:] != (width,) or k < 1:
             raise UserError(
                 f"Search takes queries of shape (n, {width}) and k >= 1, not {tuple(queries.shape)} and {k}."
@@ -44,9 +50,11 @@ class Searcher:
             if home not in self._finders:
                 finder, device = choose_finder(self.contents, home)
                 self._finders[home] = finder, device, self.contents.values.to(device)
+                self._projections[home] = {name: each.to(device) for name, each in projection.items()}
         find, device, values = self._finders[home]
 
-        queries = queries.to(device, torch.float32)
+        with torch.autocast(device.type, enabled=False):
+            queries = projected(queries.to(device, torch.float32), self._projections[home])
         unusable = ~torch.linalg.vector_norm(queries, dim=1, keepdim=True).isfinite()
         distances, ids = find(queries.masked_fill(unusable, 0), k)
         distances, nearest = distances.masked_fill(unusable | (ids < 0), torch.inf).sort(stable=True)
@@ -70,13 +78,17 @@ def choose_finder(contents: Contents, device: torch.device) -> tuple[Finder, tor
     manifest = contents.manifest
     is_exact = manifest.index.factory == EXACT
     if device.type == "cuda":
-        if not is_exact and (gpu_count := faiss_index.faiss_gpu_count()):
-            own = [device.index] if process_count() > 1 else list(range(gpu_count))
-            return FaissGpuFinder(contents, own), device
-        free_bytes, _ = torch.cuda.mem_get_info(device)
-        if manifest.key_bytes <= _GPU_MEMORY_SHARE * free_bytes:
-            return ExactFinder(contents, device), device
-        logger.warning("The store's keys are too many for %s, so they are searched on the CPU.", device)
+        gpus = list(range(0 if is_exact else faiss_index.faiss_gpu_count()))
+        gpus = [device.index] if gpus and process_count() > 1 else gpus
+        free_bytes = sum(torch.cuda.mem_get_info(each)[0] for each in gpus or [device.index])
+        has_lists = not is_exact and manifest.key_count > _MOST_KEYS_TO_SCAN_ON_GPU
+        copies = _SIZE_WITH_PADDING if has_lists and not gpus else 1
+        if copies * manifest.key_bytes > _GPU_MEMORY_SHARE * free_bytes:
+            logger.warning("The store's keys are too many for %s, so they are searched on the CPU.", device)
+        elif gpus:
+            return FaissGpuFinder(contents, gpus), device
+        else:
+            return (DeviceListsFinder if has_lists else ExactFinder)(contents, device), device
     if not is_exact and faiss_index.has_faiss():
         return IndexFinder(contents), _CPU
     if not is_exact:

@@ -10,6 +10,7 @@ from transformers import EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from hf_knn_diverse.engines.base import Prompts
+from hf_knn_diverse.kernels.transfers import to_device
 from hf_knn_diverse.models.architectures import architecture_of
 
 _DROP_BELOW = 0.8  # finished sentences stay until dropping them is worth a copy
@@ -62,11 +63,11 @@ class EncoderStates:
         cells = sentences * width + rank
         row_of_cell = np.zeros(len(self._states) * width, dtype=np.int64)  # spare cells repeat row 0
         row_of_cell[cells] = np.arange(len(cells))
-        self._cell_of_row = torch.from_numpy(cells).to(self._states.device)
-        self._row_of_cell = torch.from_numpy(row_of_cell).to(self._states.device)
+        self._cell_of_row = to_device(cells, self._states.device)
+        self._row_of_cell = to_device(row_of_cell, self._states.device)
 
     def _select(self, index: np.ndarray, cache: EncoderDecoderCache) -> None:
-        on_device = torch.from_numpy(index).to(self._states.device)
+        on_device = to_device(index, self._states.device)
         self._states = self._states[on_device]
         self._mask = None if self._mask is None else self._mask[on_device]
         cache.cross_attention_cache.reorder_cache(on_device)

@@ -15,7 +15,8 @@ from hf_knn_diverse.engines.base import BaseEngine, Prompts
 from hf_knn_diverse.engines.forward.cross_attention import EncoderStates
 from hf_knn_diverse.engines.forward.self_attention import SlotLayer, assign_slots
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.models.architectures import watch_keys
+from hf_knn_diverse.kernels.transfers import to_device
+from hf_knn_diverse.models.architectures import ARCHITECTURES, LLAMA_FAMILY, watch_keys
 from hf_knn_diverse.protocols import Queries
 
 
@@ -37,6 +38,7 @@ class ForwardEngine(BaseEngine):
         self._ids = prompts.ids
         self._mask = None if prompts.mask is None or prompts.mask.all() else prompts.mask
         self._cache: Any = None
+        self._takes_any_mask = False
         # Before it took a `cache_length`, FSMT counted positions on the whole prefix.
         self._needs_prefix = model.config.model_type == "fsmt" and (
             "cache_length" not in inspect.signature(model.model.decoder.embed_positions.forward).parameters
@@ -52,6 +54,12 @@ class ForwardEngine(BaseEngine):
             for number, layer in enumerate(self._layers):
                 if type(layer) is DynamicLayer and layer.is_initialized:
                     self._layers[number] = SlotLayer(layer, self._slots)
+            config = self._model.config
+            is_listed = config.model_type in (
+                *ARCHITECTURES,
+                *LLAMA_FAMILY,
+            ) and config._attn_implementation in ("eager", "sdpa")
+            self._takes_any_mask = is_listed and self.can_run_chains
             self._hooks = hooks.pop_all()
         return self
 
@@ -107,16 +115,17 @@ class ForwardEngine(BaseEngine):
 
     def _forward(self, new_tokens: int, outputs: int = 1) -> None:
         ids = self._ids if self._needs_prefix else self._ids[:, -new_tokens:]
+        mask = self._mask_of_one_token() if new_tokens == 1 and self._takes_any_mask else self._mask
         inputs: dict[str, Any]
         if self._encoder_states:
             inputs = {
                 self._model.main_input_name: None,
                 "decoder_input_ids": ids,
-                "decoder_attention_mask": self._mask,
+                "decoder_attention_mask": mask,
             }
             inputs |= self._encoder_states.inputs()
         else:
-            inputs = {"input_ids": ids, "attention_mask": self._mask}
+            inputs = {"input_ids": ids, "attention_mask": mask}
             if self._mask is not None and "position_ids" in self._parameters:
                 inputs["position_ids"] = (self._mask.cumsum(1) - 1).clamp(min=0)[:, -new_tokens:]
             if "logits_to_keep" in self._parameters:
@@ -130,8 +139,15 @@ class ForwardEngine(BaseEngine):
         if self._key_layer:
             self.queries = Queries(self._keys[:, -outputs:].flatten(0, 1))
 
+    def _mask_of_one_token(self) -> Tensor:
+        """In its final form. Given any other, transformers waits for the device to look for padding."""
+        mask = torch.zeros_like(self._ids, dtype=self._model.dtype)
+        if self._mask is not None:
+            mask.masked_fill_(self._mask == 0, torch.finfo(mask.dtype).min)
+        return mask[:, None, None]
+
     def _keep_keys(self, keys: Tensor) -> None:
         self._keys = keys
 
     def _on_device(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self._ids.device)
+        return to_device(array, self._ids.device)

@@ -10,7 +10,7 @@ from torch import Tensor
 from hf_knn_diverse.engines.base import BaseEngine, Prompts
 from hf_knn_diverse.engines.fused.layers import Sources
 from hf_knn_diverse.engines.fused.sharing import SharingDecoder
-from hf_knn_diverse.engines.fused.top_log_probs import TopLogProbs, top_tokens
+from hf_knn_diverse.engines.fused.top_log_probs import TopLogProbs
 from hf_knn_diverse.engines.fused.tree import Tokens, Tree
 from hf_knn_diverse.engines.fused.weights import FusedModel
 from hf_knn_diverse.kernels.bfloat16 import write_rows
@@ -123,7 +123,7 @@ class ExactDecoder:
         return self._model.decoder(tokens, cached, sources)
 
     def top_tokens(self, states: np.ndarray, size: int) -> Sequence[np.ndarray]:
-        return top_tokens(self._model.head, states, size)
+        return self._model.top_tokens(states, size)
 
 
 def _unpadded(padded: Tensor, mask: Tensor | None) -> tuple[np.ndarray, np.ndarray]:

@@ -70,10 +70,14 @@ class Stack:
 
     def encode(self, ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """An encoder's states for sentences that lie end to end."""
-        starts, of_row = lengths.cumsum() - lengths, np.arange(len(lengths)).repeat(lengths)
-        nodes = np.arange(len(ids))
-        tokens = Tokens(ids, nodes - starts[of_row], of_row, nodes, starts[of_row], lengths[of_row])
-        return self(tokens, lambda _, rows: rows)[0]
+        return self(Tokens.of_sentences(ids, lengths), lambda _, rows: rows)[0]
+
+    def force(
+        self, ids: np.ndarray, lengths: np.ndarray, sources: Sources | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A decoder's pass over whole sentences, in which a token sees none that follow it."""
+        tokens = Tokens.of_sentences(ids, lengths)
+        return self(tokens._replace(counts=tokens.positions + 1), lambda _, rows: rows, sources)
 
     def read_sources(self, states: np.ndarray, lengths: np.ndarray) -> Sources:
         """A decoder's cross-attention keys and values for an encoder's states."""

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from hf_knn_diverse.engines.fused.layers import Sources
 from hf_knn_diverse.engines.fused.shared_states import DistanceLimit, NearestStates, SameTokens, SharedStates
-from hf_knn_diverse.engines.fused.top_log_probs import top_tokens
 from hf_knn_diverse.engines.fused.tree import Tokens
 from hf_knn_diverse.engines.fused.weights import FusedModel
 from hf_knn_diverse.kernels.attention import KeysAndValues, attend
@@ -29,7 +28,7 @@ class SharingDecoder:
     """
 
     def __init__(self, model: FusedModel) -> None:
-        self._head, self._stack = model.head, model.decoder
+        self._model, self._stack = model, model.decoder
         width, blocks = model.head.weight.shape[1], len(model.decoder.blocks)
         self._of_embeddings = SameTokens()
         self._of_blocks = [NearestStates(width, BLOCK_LIMIT) for _ in range(blocks)]
@@ -57,7 +56,7 @@ class SharingDecoder:
 
     def top_tokens(self, states: np.ndarray, size: int) -> Sequence[np.ndarray]:
         return self._of_head.by_row(
-            size, lambda rows: top_tokens(self._head, states[rows], size + _SPARE_TOKENS)
+            size, lambda rows: self._model.top_tokens(states[rows], size + _SPARE_TOKENS)
         )
 
     def queries(self, vectors: Tensor) -> Queries:

@@ -15,6 +15,13 @@ class Tokens(NamedTuple):
     starts: np.ndarray
     counts: np.ndarray
 
+    @classmethod
+    def of_sentences(cls, ids: np.ndarray, lengths: np.ndarray) -> "Tokens":
+        """They lie end to end, and each token attends to its whole sentence."""
+        starts, of_row = lengths.cumsum() - lengths, np.arange(len(lengths)).repeat(lengths)
+        nodes = np.arange(len(ids))
+        return cls(ids, nodes - starts[of_row], of_row, nodes, starts[of_row], lengths[of_row])
+
 
 class Tree:
     """The cache nodes of each row's prefix. A node that no row leads to is used again."""

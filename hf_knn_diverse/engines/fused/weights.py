@@ -11,14 +11,16 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from hf_knn_diverse.engines.fused.layers import Block, Layer, Norm, Stack, Sublayer
+from hf_knn_diverse.engines.fused.top_log_probs import top_tokens
 from hf_knn_diverse.kernels.attention import NO_BIAS, Heads
 from hf_knn_diverse.kernels.bfloat16 import BFLOAT16
-from hf_knn_diverse.kernels.linear import PackedLinear
-from hf_knn_diverse.models.architectures import architecture_of
+from hf_knn_diverse.kernels.linear import BFloat16Linear, PackedLinear
+from hf_knn_diverse.models.architectures import LLAMA_FAMILY, architecture_of
 
 _OWN_PACKAGES = ("transformers.", "torch.nn.", PackedLinear.__module__)
-_LLAMA_FAMILY = ("llama", "mistral", "qwen2", "qwen3")
 _ENCODER_DECODERS = ("t5", "mt5", "marian", "fsmt", "bart", "mbart", "m2m_100")
+_LARGE_VOCABULARY = 8_192
+_SPARE_TOKENS = 8
 _FIXED_ROPES = ("default", "linear", "llama3", "yarn")  # the others change with a batch's length
 
 
@@ -28,11 +30,20 @@ class FusedModel:
     head: PackedLinear  # its bias rules out the banned tokens
     head_scale: float  # of the decoder's states, before the head
     make_encoder: Callable[[], Stack]
+    shortlister: (
+        PackedLinear  # finds the top tokens, which are then scored exactly: the head, or it in bfloat16
+    )
 
     @functools.cached_property
     def encoder(self) -> Stack:
         """Packed on first use, since `generate` brings the encoder's states."""
         return self.make_encoder()
+
+    def top_tokens(self, states: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """See `top_tokens`. A lower precision than the head's finds some spares too."""
+        return top_tokens(
+            self.shortlister, states, size + _SPARE_TOKENS * (self.shortlister is not self.head)
+        )
 
 
 def can_fuse(model: PreTrainedModel) -> bool:
@@ -45,13 +56,13 @@ def can_fuse(model: PreTrainedModel) -> bool:
 
     config = model.config
     is_known = config.model_type in _ENCODER_DECODERS and config.is_encoder_decoder
-    if config.model_type in _LLAMA_FAMILY:
+    if config.model_type in LLAMA_FAMILY:
         has_window = getattr(config, "sliding_window", None)
         is_known = not has_window and config.rope_parameters["rope_type"] in _FIXED_ROPES
     return is_known and all(map(is_plain, model.modules()))
 
 
-def fuse(model: Any, banned_ids: Sequence[int] = ()) -> FusedModel:
+def fuse(model: Any, banned_ids: Sequence[int] = (), is_exact: bool = True) -> FusedModel:
     """Our layers around the weights of a model that `can_fuse`."""
     config, architecture = model.config, architecture_of(model)
     assert architecture
@@ -64,7 +75,11 @@ def fuse(model: Any, banned_ids: Sequence[int] = ()) -> FusedModel:
     if type(head) is not PackedLinear:  # attention waits on memory, and the products are no finer than this
         decoder = replace(decoder, cache_type=BFLOAT16)
     scale = config.d_model**-0.5 if config.model_type == "t5" and config.scale_decoder_outputs else 1
-    return FusedModel(decoder, type(head)(head.weight, bias), scale, lambda: read(model.get_encoder()))
+    head = type(head)(head.weight, bias)
+    is_slow = type(head) is PackedLinear and len(bias) >= _LARGE_VOCABULARY
+    gains = is_slow and not is_exact and BFloat16Linear.is_native()
+    shortlister = BFloat16Linear(head.weight, bias) if gains else head
+    return FusedModel(decoder, head, scale, lambda: read(model.get_encoder()), shortlister)
 
 
 def _t5(stack: Any) -> Stack:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from hf_knn_diverse.kernels.transfers import constant
 from hf_knn_diverse.retrieval.gate.rule import Gate, features_of
 from hf_knn_diverse.retrieval.neighbors import Neighbors
 
@@ -47,7 +48,7 @@ class Calibration:
         ones, log_distances = (features.cumsum(0) if chain else features)[:, :2].split(1, 1)
         total, steps = state.total_log_distance + log_distances, state.steps + ones
         limit = torch.where(steps == 1, self.first_distance_limit, self.distance_limit)
-        gate = Gate.of(features, features.new_tensor(self.coefficients), self.scale)
+        gate = Gate.of(features, constant(tuple(map(tuple, self.coefficients)), features.device), self.scale)
         faded = gate.faded(total / steps + state.novelty_penalty - limit, state.novelty_penalty)
         return faded, GateState(total, steps, state.novelty_penalty.expand_as(steps))
 

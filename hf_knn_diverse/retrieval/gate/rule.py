@@ -64,7 +64,7 @@ def features_of(
 ) -> Tensor:
     """The gate's input, (rows, 8). The log-probabilities are of the neighbours' tokens and the top one."""
     nearest = neighbors.nearest(GATE_NEIGHBORS)
-    first, second, last = log_distance(nearest.distances[:, [0, 1, -1]], scale).unbind(1)
+    first, second, *_, last = log_distance(nearest.distances, scale).unbind(1)
     agreement = ((nearest.tokens == nearest.tokens[:, :1]) & (nearest.ids >= 0)).float().mean(1)
     log_probs = model_log_probs[:, :GATE_NEIGHBORS].clamp(min=_LEAST_LOG_PROB)
     model_view = (log_probs[:, 0] / 5, log_probs.exp().mean(1), best_log_probs.exp())

@@ -1,7 +1,7 @@
-"""Searching two batches at once on a CPU.
+"""Working on two batches at once.
 
 Much of a step is small operations that no second core speeds up. With two batches under way, each on half
-of the cores, one's Python overlaps the other's arithmetic.
+of the cores, one's Python overlaps the other's arithmetic, on the CPU or on a GPU.
 """
 
 import threading

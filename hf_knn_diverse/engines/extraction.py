@@ -1,6 +1,5 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
-import contextlib
 import inspect
 import math
 from collections import Counter
@@ -12,17 +11,23 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_knn_diverse.engines.base import DenseLogProbs
+from hf_knn_diverse.engines.choice import Engines
+from hf_knn_diverse.engines.fused.forcing import Ids, force
 from hf_knn_diverse.errors import UserError
-from hf_knn_diverse.kernels.top_k import largest
+from hf_knn_diverse.kernels.workers import WORKERS, side_by_side
 from hf_knn_diverse.models.architectures import key_module, position_limit, watch_keys
 from hf_knn_diverse.models.batching import batches_by_length
-from hf_knn_diverse.models.inference_copy import inference_copy
+from hf_knn_diverse.models.inference_copy import copy_of, inference_copy
+from hf_knn_diverse.protocols import LogProbs
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.task import Task
 
 _BATCH_LOGITS = {"cpu": 2**26, "cuda": 2**29}
 _MOST_TOKENS = 32_768
+_MOST_FUSED_TOKENS = 1_024  # so that a layer's output stays in the CPU's cache
+_BATCHES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -41,29 +46,37 @@ class ForcedBatch:
     lengths: list[int]
     keys: Tensor  # (keys, width), pair after pair
     values: Tensor
-    log_probs: Tensor  # (keys, vocabulary)
+    log_probs: LogProbs
+
+    def at(self, tokens: Tensor) -> Tensor:
+        """The log-probabilities of some tokens for each key."""
+        return self.log_probs.at(torch.arange(len(tokens), device=tokens.device), tokens)
 
     @property
     def at_values(self) -> Tensor:
-        return self.log_probs.gather(1, self.values[:, None])[:, 0]
+        return self.at(self.values[:, None])[:, 0]
 
 
 class KeyExtractor:
-    def __init__(
-        self,
+    """If the engines have no key layer, it only scores."""
+
+    def __init__(self, engines: Engines, codec: Codec) -> None:
+        self.engines, self.codec, self.model = engines, codec, engines.model
+        self.examples_of: Callable[[list[str]], Sequence[Sequence[Pair]] | None] = lambda _: None
+
+    @classmethod
+    def of(
+        cls,
         model: PreTrainedModel,
         tokenizer: PreTrainedTokenizerBase,
         task: Task,
-        key_layer: str | None = "ffn",
+        key_layer: str = "ffn",
         precision: str | None = None,
-    ) -> None:
-        """Without a `key_layer`, it only scores."""
-        if key_layer:
-            key_module(model, key_layer)  # refuses an unsupported model before any work
-        self.model = inference_copy(model, precision=precision)
-        self.codec = Codec(model, tokenizer, task)
-        self.key_layer = key_layer
-        self.examples_of: Callable[[list[str]], Sequence[Sequence[Pair]] | None] = lambda _: None
+    ) -> "KeyExtractor":
+        key_module(model, key_layer)  # refuses an unsupported model before any work
+        return cls(
+            Engines(inference_copy(model, precision=precision), key_layer), Codec(model, tokenizer, task)
+        )
 
     def extract(
         self, pairs: Sequence[Pair], progress: Callable[[int], object] | None = None
@@ -74,8 +87,8 @@ class KeyExtractor:
             half = batch.keys.half()
             if not half.isfinite().all():
                 raise UserError("The keys do not fit in float16. Load the model in float32 or bfloat16.")
-            predictions = largest(batch.log_probs, 1)[:, 0]
-            log_probs = batch.log_probs.gather(1, torch.stack([batch.values, predictions], 1))
+            predictions = batch.log_probs.top_tokens(1)[:, 0]
+            log_probs = batch.at(torch.stack([batch.values, predictions], 1))
             by_pair = (
                 each.cpu().split(batch.lengths) for each in (half, batch.values, predictions, log_probs)
             )
@@ -103,10 +116,27 @@ class KeyExtractor:
                     else (len(source) + len(target),)
                 )
         most_logits = _BATCH_LOGITS.get(self.model.device.type, _BATCH_LOGITS["cpu"])
-        for batch in batches_by_length(
-            sizes, math.inf, min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS)
-        ):
-            yield self._run(batch, [sources[i] for i in batch], [targets[i] for i in batch])
+        most_tokens, fused = min(most_logits / len(self.codec.tokenizer), _MOST_TOKENS), self.engines.fused
+        batches = batches_by_length(sizes, math.inf, _MOST_FUSED_TOKENS if fused else most_tokens, not fused)
+
+        @torch.no_grad()
+        def run(batch: list[int]) -> ForcedBatch:
+            own_sources, own_targets = ([side[pair] for pair in batch] for side in (sources, targets))
+            is_seq2seq = self.codec.is_encoder_decoder
+            leads = list(map(self._lead, own_sources))
+            inputs = own_sources if is_seq2seq else None, leads, own_targets
+            keys, log_probs = (
+                force(fused, self.engines.key_layer, *inputs) if fused else self._forward(*inputs)
+            )
+            values = torch.tensor([token for target in own_targets for token in target], device=keys.device)
+            return ForcedBatch(batch, list(map(len, own_targets)), keys, values, log_probs)
+
+        if not fused or min(len(batches), torch.get_num_threads()) < WORKERS:
+            return map(run, batches)
+        rounds = (
+            batches[start : start + _BATCHES_AT_ONCE] for start in range(0, len(batches), _BATCHES_AT_ONCE)
+        )
+        return (batch for each in rounds for batch in side_by_side(run, each))
 
     def log_likelihoods(self, pairs: Sequence[Pair]) -> list[float]:
         """The model's log-probability of each whole target; -inf for a pair that is too long."""
@@ -125,36 +155,25 @@ class KeyExtractor:
         """What the decoder reads before the target."""
         return self.codec.start_ids if self.codec.is_encoder_decoder else source
 
-    @torch.no_grad()
-    def _run(self, pairs: list[int], sources: list[list[int]], targets: list[list[int]]) -> ForcedBatch:
-        device = self.model.device
-        leads = [self._lead(source) for source in sources]
-        ids, mask = self.codec.pad([lead + target for lead, target in zip(leads, targets, strict=True)])
+    def _forward(self, sources: Ids | None, leads: Ids, targets: Ids) -> tuple[Tensor, LogProbs]:
+        """`force`, through a copy of the model that this call alone hooks."""
+        model, key_layer, device = copy_of(self.model), self.engines.key_layer, self.model.device
+        ids, mask = self.codec.pad([[*lead, *target] for lead, target in zip(leads, targets, strict=True)])
         in_target = mask.bool() & (torch.arange(ids.shape[1]) >= torch.tensor([[len(x)] for x in leads]))
-        ids, predicts_target = ids.to(device), in_target[:, 1:].to(device)
-        inputs: dict[str, Any] = {"input_ids": ids[:, :-1]}  # a causal decoder needs no mask on the right
-        if self.codec.is_encoder_decoder:
+        ids, predicts_target = ids[:, :-1].to(device), in_target[:, 1:].to(device)
+        inputs: dict[str, Any] = {"input_ids": ids}  # a causal decoder needs no mask on the right
+        if sources:
             source_ids, source_mask = (tensor.to(device) for tensor in self.codec.pad(sources))
-            inputs = {
-                "input_ids": source_ids,
-                "attention_mask": source_mask,
-                "decoder_input_ids": ids[:, :-1],
-            }
+            inputs = {"input_ids": source_ids, "attention_mask": source_mask, "decoder_input_ids": ids}
+        if "logits_to_keep" in inspect.signature(model.forward).parameters:  # a prompt needs none
+            inputs["logits_to_keep"] = max(map(len, targets)) + max(map(len, leads)) - min(map(len, leads))
 
         def at_targets(states: Tensor) -> Tensor:
             return states[predicts_target[:, -states.shape[1] :]]  # the output layer sees only the last ones
 
-        found = [torch.empty(0)]
-        with contextlib.ExitStack() as hooks:
-            if self.key_layer:
-                hooks.enter_context(
-                    watch_keys(self.model, self.key_layer, lambda keys: found.append(at_targets(keys)))
-                )
-            if "logits_to_keep" in inspect.signature(self.model.forward).parameters:  # a prompt needs none
-                inputs["logits_to_keep"] = (
-                    max(map(len, targets)) + max(map(len, leads)) - min(map(len, leads))
-                )
-            logits = self.model(**inputs, use_cache=False).logits
-        logits = at_targets(logits).float()
-        values, log_probs = ids[:, 1:][predicts_target], torch.log_softmax(logits, 1, out=logits)
-        return ForcedBatch(pairs, list(map(len, targets)), found[-1], values, log_probs)
+        found = [torch.empty(0, device=device)]
+        if key_layer:
+            watch_keys(model, key_layer, lambda keys: found.append(at_targets(keys)))
+        logits = at_targets(model(**inputs, use_cache=False).logits).float()
+        logits.index_fill_(1, ids.new_tensor(self.engines.banned_ids), -torch.inf)
+        return found[-1], DenseLogProbs(torch.log_softmax(logits, 1, out=logits))

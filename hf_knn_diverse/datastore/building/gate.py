@@ -7,7 +7,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from hf_knn_diverse.models.extraction import ForcedBatch, KeyExtractor
+from hf_knn_diverse.engines.extraction import ForcedBatch, KeyExtractor
 from hf_knn_diverse.retrieval.gate.calibration import Calibration
 from hf_knn_diverse.retrieval.gate.rule import Gate, features_of, log_distance
 from hf_knn_diverse.retrieval.neighbors import Neighbors
@@ -40,10 +40,10 @@ def calibrate(
         own = torch.tensor([pairs[i][0] for i in batch.pairs]).repeat_interleave(torch.tensor(batch.lengths))
         found = search(batch.keys, _NEIGHBORS + _SPARE_NEIGHBORS)
         found = found.without(pair_of(found.ids.cpu()) == own[:, None]).nearest(_NEIGHBORS)
-        log_probs, values = batch.log_probs, batch.values[:, None]
+        values = batch.values[:, None]
         steps = torch.cat([torch.arange(length) for length in batch.lengths])
         yield from (batch.keys.float(), steps, *found, found.tokens == values)
-        yield from (log_probs.gather(1, found.tokens), log_probs.amax(1), batch.at_values[:, None])
+        yield from (batch.at(found.tokens), batch.log_probs.highest(), batch.at_values[:, None])
 
     batches = extractor.teacher_force([pair[1:] for pair in pairs])
     columns = zip(*(list(observe(batch)) for batch in batches), strict=True)
