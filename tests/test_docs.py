@@ -54,7 +54,7 @@ def test_the_examples_run(page, espresso, command, tmp_path, monkeypatch):
     text = re.sub(r"max_minutes=\d+", "max_steps=2", text).replace(
         '"my-editor", settings', '"another-editor", settings'
     )
-    if "--output my-store" not in text:
+    if not any("--output my-store" in code for _, code in EXAMPLE.findall(text)):
         espresso.store.save_pretrained("my-store")
     names = {}
     for language, code in EXAMPLE.findall(text):

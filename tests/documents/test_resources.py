@@ -135,6 +135,15 @@ def test_either_twin_finds_the_other_by_its_name(tmp_path, read, source, target)
         assert read([tmp_path / name for name in given_names]) == [("Open", "Öffne")]
 
 
+def test_markdowns_emphasis_reaches_the_model_as_tags(save):
+    def spaced(texts):
+        assert texts == ["a <b>big</b> <i>red</i> `*door*` of 2 * 3 * snake_case_name"]
+        return [Translation(texts[0], [Candidate("ein<b> groß</b> <i></i>`*door*`", -1.0)])]
+
+    source = save("a.md", "a **big** _red_ `*door*` of 2 * 3 * snake_case_name\n")
+    assert translated(source, spaced).read_text("utf-8") == "ein **groß** `*door*`\n"
+
+
 def test_markdown_of_another_structure_is_not_paired(save, read):
     with pytest.raises(UserError, match=r"differ in their structure, from line 3"):
         read([save("a.md", "# A\n\nOne.\n\nTwo.\n"), save("b.md", "# B\n\n- Eins.\n\nZwei.\n")])

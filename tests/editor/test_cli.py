@@ -139,9 +139,9 @@ def test_a_mistake_ends_in_one_message(hf_editor, hub, line, message):  # noqa: 
     assert message in hf_editor(line).error
 
 
-def test_a_project_gets_the_shared_formats_placeholders_glossary_and_report(hf_editor, tmp_path):
+def test_a_project_gets_the_shared_formats_placeholders_glossary_and_report(hf_editor, tmp_path, pairs):
     texts = {
-        "a": "small cat sees old %s",
+        "a": next(source for source, _ in pairs[:20] if "cat" in source) + " %s",
         "b": "{g, select, other {dog sees fox}}",
         "c": "&cat likes `x y` {0}",
     }

@@ -97,3 +97,8 @@ def test_a_beam_that_wants_to_end_too_early_writes_its_placeholder_and_falls_beh
     ending, going_on = options.scores[0]
     assert ending.argmax() == 1
     assert ending.max() < going_on[1:].min()
+
+
+def test_half_a_stand_in_is_refused_unless_the_source_has_such_a_bracket():
+    assert not accepts("a [b] c", "a [b] c]", ["[b]"])
+    assert accepts("a [b] [c d]", "a [b] [c d]", ["[b]"])

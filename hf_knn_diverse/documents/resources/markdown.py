@@ -15,6 +15,10 @@ _DEFINITION = re.compile(r"^ {0,3}\[([^\[\]^][^\[\]]*)\]:", re.MULTILINE)
 _REFERENCE = re.compile(r"(`+).*?\1|\[([^\[\]]+)\](?:\[([^\[\]]*)\])?(?!\()")
 _AS_INLINE = re.compile(r"\]\(reference:([^()]*)\)")
 _PREFIX = re.compile(r"\[[ xX]\] +|\[![A-Z]+\]\s*|\[\^[^\[\]]+\]: +|")  # a task, an alert or a footnote
+_EMPHASIS = {
+    "b": re.compile(r"(?<![\w\\])(\*\*|__)(?![\s*_])(.{1,1000}?)(?<![\s\\])\1(?![\w*])"),
+    "i": re.compile(r"(?<![\w\\*])([*_])(?![\s*_])(.{1,1000}?)(?<![\s\\])\1(?![\w*])"),
+}
 _BLOCK_START = re.compile(r"(?:[-+*>]|#+|\d+[.)])(?:\s|$)")
 
 
@@ -28,7 +32,7 @@ def parse(content: bytes, filling: Filling) -> Resource:
         return f"[{found[2]}](reference:{quote(name, safe='')})" if name.casefold() in defined else found[0]
 
     def plain(block: str) -> str:
-        return _REFERENCE.sub(inline, _PREFIX.sub("", block, count=1))
+        return _with_tags(_REFERENCE.sub(inline, _PREFIX.sub("", block, count=1)))
 
     units = _parsed(file.text, lambda block: block).units
     texts = [Text(unit.getdocpath(), plain(unit.source), _line_of(unit.getlocations()[0])) for unit in units]
@@ -40,7 +44,7 @@ def parse(content: bytes, filling: Filling) -> Resource:
             if not (text := new.get(block)):
                 return block
             prefix = block.removesuffix(_PREFIX.sub("", block, count=1))
-            return prefix + _AS_INLINE.sub(lambda found: f"][{unquote(found[1])}]", _balanced(block, text))
+            return prefix + _AS_INLINE.sub(lambda found: f"][{unquote(found[1])}]", _with_stars(block, text))
 
         return file.saved(_parsed(file.text, translated).filesrc)
 
@@ -63,9 +67,19 @@ def _keeps_the_structure(source: str, text: str) -> bool:
     )
 
 
-def _balanced(source: str, text: str) -> str:
-    """Without its stars, if the model has lost one of a pair."""
-    prose = masked(text)
-    if sorted(re.findall(r"\*+", prose)) == sorted(re.findall(r"\*+", masked(source))):
-        return text
-    return "".join(character for character, kind in zip(text, prose, strict=True) if kind != "*")
+def _with_tags(text: str) -> str:
+    """Emphasis as tags, which a translation must keep."""
+    for tag, pattern in _EMPHASIS.items():
+        for found in reversed(list(pattern.finditer(masked(text)))):
+            text = f"{text[: found.start()]}<{tag}>{text[slice(*found.span(2))]}</{tag}>{text[found.end() :]}"
+    return text
+
+
+def _with_stars(source: str, text: str) -> str:
+    """A star must touch its word. A source that has such tags of its own keeps tags."""
+    for tag, stars in {"i": "*", "b": "**"}.items():
+        if f"<{tag}>" not in source:
+            text = re.sub(rf"<{tag}>(\s*)</{tag}>", r"\1", text)
+            text = re.sub(rf"<{tag}>(\s*)", rf"\1{stars}", text)
+            text = re.sub(rf"(\s*)</{tag}>", rf"{stars}\1", text)
+    return text

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hf_knn_diverse.text.placeholders import PLACEHOLDER
 from hf_knn_diverse.tokenization.stand_ins import NUMBERED
 
-OPENERS = "%{<[$"
+OPENERS = "%{<[]$"
 _POSITIONAL = re.compile(r"%(?![%m({])(?!\d+(\$|$))")  # printf fills these in order
 _UNFINISHED = re.compile(r"%(?!-)[-+#'\d.*$]+")  # may yet become a placeholder; "50%-Anteil" must pass
 _SUM = re.compile(r"\$\d")  # may yet become $12
@@ -36,6 +36,7 @@ class PendingPlaceholders:
             numbered = (f"%{number}${found[1:]}" for number, found in enumerate(positional, 1))
             ways.append((*numbered, *(found for found in placeholders if found not in positional)))
         openers = "%{<" + "".join(found[0] for found in placeholders)
+        openers += "]" * ("[" in openers)  # a model that has seen stand-ins may write half of one
         return cls(tuple(ways), "".join(sorted(set(openers))), "".join(sorted(literal)))
 
     @property
