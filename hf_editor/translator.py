@@ -158,9 +158,8 @@ class EditorTranslator:
         results, sizes = [], {}
         for row, tokens in enumerate(self.token_counts(prepared)):
             source, error = str(segments[row].source), errors[row] or self.length_error(tokens)
-            results.append(
-                Result(source, "" if error else source, error=error)
-            )  # a blank source stays as it is
+            # A blank source stays as it is.
+            results.append(Result(source, "" if error else source, error=error))
             if prepared[row].source and not error:
                 sizes[row] = (tokens,)
         for rows in batches_by_length(sizes, self.batch_size, self.batch_size * TOKENS_PER_ROW):

@@ -40,9 +40,8 @@ class Translation:
     unknown_characters: Sequence[str] = ()  # in the source, but not in the model's vocabulary
     error: str | None = None  # why the source could not be translated; its one candidate is then blank
     match: Match | None = None
-    related: Sequence[Pair] = field(
-        default=(), repr=False, compare=False
-    )  # until the match is chosen from them
+    # Stored pairs that the search drew on, until the match is chosen.
+    related: Sequence[Pair] = field(default=(), repr=False, compare=False)
 
     @classmethod
     def failed(cls, source: str, error: str) -> "Translation":

@@ -46,9 +46,8 @@ class _WithoutControls:
 
     def read(self, size: int) -> bytes:
         block = self._file.read(max(size + size % 2, 64))
-        self._codec = self._codec or _UTF_16.get(
-            block[:2], "latin-1"
-        )  # which keeps any other bytes as they are
+        # Latin-1 keeps any other bytes as they are.
+        self._codec = self._codec or _UTF_16.get(block[:2], "latin-1")
         text = self._held + block.decode(self._codec, "surrogatepass" if len(block) % 2 == 0 else "replace")
         cut = text.rfind("&", -_LONGEST_REFERENCE) if block else -1
         text, self._held = (text[:cut], text[cut:]) if cut > 0 else (text, "")

@@ -16,6 +16,7 @@ def explain(
     texts = [sources] if isinstance(sources, str) else filter(str.strip, sources)
     chosen = one_page_of(texts)
     settings = translator.settings(n=n, **options)
+    options["glossary"] = settings.glossary  # read once
     plain = translator(chosen, weight=0, examples=0, tuned=False)
     segments = []
     for each, alone in zip(translator(chosen, n=n, **options), plain, strict=True):

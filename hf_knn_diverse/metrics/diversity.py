@@ -79,9 +79,8 @@ def distinct_n_measures(candidates: Lists, split: WordSplitter, max_order: int =
 
 
 def distinct_candidates_measure(candidates: Lists) -> Measure:
-    return mean(
-        [len(set(texts)) if any(texts) else np.nan for texts in candidates]
-    )  # a blank line is no list
+    # A blank line is no list.
+    return mean([len(set(texts)) if any(texts) else np.nan for texts in candidates])
 
 
 def _pairwise_statistics(texts: list[str], split: WordSplitter) -> np.ndarray:

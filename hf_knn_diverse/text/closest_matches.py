@@ -63,7 +63,6 @@ def _features(sentences: Iterable[Sequence[int]]) -> sparse.csr_array:
         return found
 
     columns = np.fromiter(chain.from_iterable(map(hashes, sentences)), np.int32)
-    offsets = np.array(
-        ends, sparse.get_index_dtype(maxval=len(columns))
-    )  # scipy widens all indices to their type
+    # SciPy widens all indices to their type.
+    offsets = np.array(ends, sparse.get_index_dtype(maxval=len(columns)))
     return sparse.csr_array((np.ones(len(columns), np.float32), columns, offsets), (len(ends) - 1, FEATURES))

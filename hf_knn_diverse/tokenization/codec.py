@@ -19,9 +19,8 @@ from hf_knn_diverse.tokenization.stand_ins import StandIns, protected_pattern
 from hf_knn_diverse.tokenization.task import Task
 from hf_knn_diverse.tokenization.templates import end_of_turn
 
-_LINE_BREAK = re.compile(
-    "[\nĊ]|<0x0A>"
-)  # in a vocabulary's spellings; a language model's translation stops there
+# As vocabularies spell it. A language model's translation stops there.
+_LINE_BREAK = re.compile("[\nĊ]|<0x0A>")
 
 
 class Codec:

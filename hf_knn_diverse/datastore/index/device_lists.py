@@ -38,9 +38,8 @@ class DeviceListsFinder:
         self._centroids = _means(keys, lists, len(sizes)).repeat_interleave(tiles, 0)
         self._centroid_bias = -self._centroids.square().sum(1)
         of_sorted, ids = lists.sort(stable=True)
-        shifts = (tiles.cumsum(0) - tiles) * _TILE_KEYS - (
-            sizes.cumsum(0) - sizes
-        )  # for the padding before a list
+        # Each list starts on a tile, so its keys move by the padding before it.
+        shifts = (tiles.cumsum(0) - tiles) * _TILE_KEYS - (sizes.cumsum(0) - sizes)
         self._ids = ids.new_full((len(self._centroids) * _TILE_KEYS,), -1)
         self._ids[torch.arange(len(ids), device=device) + shifts[of_sorted]] = ids
         self._keys = keys[self._ids]

@@ -11,9 +11,8 @@ from hf_knn_diverse.errors import UserError
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{},]')
 _MESSAGES = ("message", "defaultMessage")  # of WebExtensions and FormatJS
 _BESIDE_A_MESSAGE = {"description", "placeholders", "id"}
-_NOT_PROSE = re.compile(
-    r"#[0-9A-Fa-f]{3,8}|[\w.~-]*/[\w./-]*[/.][\w.-]*|[\w./-]+\.[a-z]{2,4}"
-)  # a colour or a path
+# A colour or a path.
+_NOT_PROSE = re.compile(r"#[0-9A-Fa-f]{3,8}|[\w.~-]*/[\w./-]*[/.][\w.-]*|[\w./-]+\.[a-z]{2,4}")
 
 Keys = tuple[str | int, ...]
 
