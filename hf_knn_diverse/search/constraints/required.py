@@ -17,7 +17,7 @@ Pending = tuple[PendingPlaceholders, PendingTerms]
 
 _LATE_COST = 3.0  # nats, for adding what is pending where the model wanted to end
 _EARLY_END_COST = 20.0  # nats, on all options of a beam that wants to end too early, so that others win
-_REWARD = 1.0  # nats, for each character of a term; a beam that breaks off pays it back
+_REWARD = 0.6  # nats, for each character of a term; a beam that breaks off pays it back
 _LIKELY = np.log(0.3)
 _BROKEN = -1
 _MOST_TERMS_OFFERED = 4
