@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_knn_diverse import DiverseTranslator
@@ -59,6 +59,7 @@ def test_a_stored_translation_yields_to_the_glossary(espresso):
         [{"n": 3}, {"beams": 1}, {"search": "groups", "n": 2}, {"search": "sample", "n": 2}]
     ),
 )
+@example(words=["cat"], search={"beams": 1})  # its spelling begins with a token that is only a space
 def test_even_a_random_model_writes_each_term_and_placeholder(tiny, words, search):
     it, terms = tiny(), {"cat": "Kater", "dog": "guter Hund"}
     (result,) = DiverseTranslator(it.model, it.tokenizer, it.store)(" ".join(words), glossary=terms, **search)

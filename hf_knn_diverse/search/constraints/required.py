@@ -112,10 +112,13 @@ class RequiredTexts:
         others = list(terms.terms)
         if (rest := terms.rest) and terms.under_way:
             others.remove(terms.under_way)
-        of_terms = [
-            *filter(None, [spelling(rest or "")]),
-            *(self._token_texts.word(each.text) for each in others),
-        ]
+        words = [self._token_texts.word(each.text) for each in others]
+        starts_with_space = [not self._token_texts.text(tokens[0]).strip() for tokens in words]
+        if terms.is_after_space:  # or that space would be asked for again and again
+            words = [
+                tokens[skipped:] or tokens for tokens, skipped in zip(words, starts_with_space, strict=True)
+            ]
+        of_terms = [*filter(None, [spelling(rest or "")]), *words]
         of_placeholders = list(map(spelling, placeholders.remaining_texts))
         in_order = (
             [*of_placeholders, *of_terms]
@@ -128,10 +131,10 @@ class RequiredTexts:
         firsts = [(needed or self._end_ids)[0], *(tokens[0] for tokens in of_terms[: self._offered])]
         self._facts = with_rows(self._facts, len(self._pendings))
         self._facts[state] = (
-            placeholders.is_watchful or bool(terms.partial),
+            placeholders.is_watchful or bool(terms.partial) or terms.is_after_space,
             len(needed),
             terms.characters_left,
-            sum({initial_of(term.text) for term in terms.terms}),
+            sum({initial_of(term.text) for term in terms.terms} | {initial_of(" ") * any(starts_with_space)}),
             *firsts,
             *firsts[:1] * (1 + self._offered - len(firsts)),
         )

@@ -14,6 +14,7 @@ _JOINERS = " -\"'„“«»(["  # a token may have these before a term
 class PendingTerms:
     terms: tuple[RequiredTerm, ...] = ()
     partial: str = ""  # the last characters, if they begin one of them
+    is_after_space: bool = False  # the last token was a space alone, with which a term's spelling may begin
 
     @functools.cached_property
     def under_way(self) -> RequiredTerm | None:
@@ -44,7 +45,7 @@ class PendingTerms:
                 return PendingTerms(self.terms[:place] + self.terms[place + 1 :])
             if any(matches):
                 return PendingTerms(self.terms, text)
-        return PendingTerms(self.terms)
+        return PendingTerms(self.terms, is_after_space=not token.strip() and bool(self.terms))
 
 
 def initial_of(text: str) -> int:
