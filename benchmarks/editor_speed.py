@@ -18,13 +18,14 @@ import numpy as np
 import torch
 from transformers.utils.logging import disable_progress_bar
 
+from hf_editor.token_rows import TokenRows
 from hf_editor.translator import EditorTranslator
 from hf_knn_diverse.corpus import iter_pairs
 from hf_knn_diverse.metrics import corpus_bleu
 from hf_knn_diverse.models.loading import load_model
 
 Translate = Callable[[list[str]], list[str]]
-LENGTHS = ((1, 8), (9, 12), (13, 999))  # words in the reference
+LENGTHS = ((1, 9), (10, 19), (20, 9999))  # subwords in the reference
 BATCH_SIZE = 64
 
 
@@ -60,6 +61,7 @@ def main() -> None:
     )
     parser.add_argument("--precision", nargs="*", default=["float32", "bfloat16"])
     parser.add_argument("--sentences", type=int, help="use only the first so many")
+    parser.add_argument("--tokenize", help="BLEU's tokenizer")
     args = parser.parse_args()
     disable_progress_bar()
     torch.set_num_threads(1)
@@ -73,9 +75,9 @@ def main() -> None:
             packed = EditorTranslator.from_pretrained(str(folder), args.device, precision)
             systems[f"{folder.name}, {precision}"] = with_transformers(packed)
             if packed.is_editor:
-                systems[f"{folder.name}, {precision}, 2 rounds"] = with_transformers(
-                    replace(packed, max_rounds=2)
-                )
+                confirming = EditorTranslator.from_pretrained(str(folder), args.device, precision)
+                confirming.model.config.settled_share = 0.0
+                systems[f"{folder.name}, {precision}, every round"] = with_transformers(confirming)
         if args.ctranslate2 and not translator.is_editor:
             systems.update(with_ctranslate2(folder, translator))
     pairs = list(iter_pairs(args.corpus, *translator.languages))[: args.sentences]
@@ -95,17 +97,17 @@ def main() -> None:
         for name, translate in systems.items():
             single_ms[name] += [timed(translate, [source])[0] for source in sources[start : start + 20]]
 
-    words = np.array([len(reference.split()) for reference in references])
+    words = TokenRows.encode(translator.tokenizer, references).lengths
     groups = [(words >= low) & (words <= high) for low, high in LENGTHS]
     headers = [
-        f"{low} to {min(high, words.max())} words ({group.sum()})"
+        f"{low} to {min(high, words.max())} subwords ({group.sum()})"
         for (low, high), group in zip(LENGTHS, groups, strict=True)
     ]
     print("| System | BLEU | Batch 1 |", " | ".join(headers), f"| Batch {BATCH_SIZE} |\n" + "|---" * 7 + "|")
     for name, translate in systems.items():
         batch_ms, texts = timed(translate, sources)
         each = np.array(single_ms[name])
-        cells = [corpus_bleu(texts, references, tokenize="none").score, each.mean()]
+        cells = [corpus_bleu(texts, references, translator.languages[1], args.tokenize).score, each.mean()]
         cells += [*(each[group].mean() for group in groups), batch_ms]
         print(f"| {name} |", " | ".join(f"{cell:.1f}" for cell in cells), "|")
 

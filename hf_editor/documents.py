@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from hf_editor.segments import Segment
 from hf_editor.translator import EditorTranslator, Result
-from hf_knn_diverse.checks.flags import SourceCheck
+from hf_knn_diverse.checks.flags import CHANGED_FACTS, SourceCheck
 from hf_knn_diverse.files.limits import length_fault
 from hf_knn_diverse.results import Candidate, Translation
 from hf_knn_diverse.settings import Settings
+from hf_knn_diverse.text import Pair
 from hf_knn_diverse.text.languages import primary_language
 from hf_knn_diverse.text.placeholders import PLACEHOLDER, placeholders_match
 from hf_knn_diverse.translation.pipeline import Pipeline
@@ -54,13 +55,18 @@ class EditedSentences:
         for result, match in zip(results, matches, strict=True):
             self.observe(result)
             related = [(match.source, match.target)] if match else []
-            text = _with_placeholders_of(result.source, result.text)
-            candidate = Candidate(
-                text, result.score, flags=SourceCheck(result.source, *self.languages, related).flags(text)
-            )
-            made = Translation(result.source, [candidate], related=related)
+            made = Translation(result.source, self._candidates(result, related), related=related)
             translations.append(Translation.failed(result.source, result.error) if result.error else made)
         return translations
+
+    def _candidates(self, result: Result, related: list[Pair]) -> list[Candidate]:
+        """The fewest faults first. An alternative that loses a placeholder, a term or a fact is left out."""
+        check, found = SourceCheck(result.source, *self.languages, related), dict[str, Candidate]()
+        for each in (result, *filter(self._is_whole, result.alternatives)):
+            text = _with_placeholders_of(result.source, each.text)
+            found.setdefault(text, Candidate(text, each.score, flags=check.flags(text)))
+        best, *others = sorted(found.values(), key=lambda each: each.faults)
+        return [best, *(each for each in others if CHANGED_FACTS.isdisjoint(each.flags))]
 
     def _is_whole(self, result: Result) -> bool:
         glossary = self.translator.glossary
@@ -70,7 +76,9 @@ class EditedSentences:
 
 def translations_of(sentences: EditedSentences, segments: Iterable[str | Segment]) -> Iterator[Translation]:
     """A segment with a draft or constraints of its own is translated in one piece."""
-    in_parts = SegmentTranslator(sentences, None, Settings(glossary=sentences.translator.glossary))
+    in_parts = SegmentTranslator(
+        sentences, None, Settings(n=sentences.translator.n, glossary=sentences.translator.glossary)
+    )
 
     def is_plain(each: Segment) -> bool:
         return each == Segment(each.source) and not (each.facts.error or length_fault(each.source))

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from rapidfuzz.distance import LCSseq
 
-from hf_editor.model.generation_editor import Step
+from hf_editor.model.rounds_editor import Step
 from hf_editor.model.sequences_editor import FIRST_BYTE, FIRST_WORD
 
 

@@ -20,6 +20,7 @@ class Segment:
     draft: str | None = None  # trusted: the model changes it only where it sees a fault
     constraints: Sequence[str] = ()  # target phrases, in any order
     match: str | None = None  # the translation of a similar source, used if there is no draft
+    match_source: str | None = None  # that source, which shows what the match must change
 
     def __post_init__(self) -> None:
         if isinstance(self.constraints, str):
@@ -35,8 +36,10 @@ class Segment:
     def trimmed(self) -> "Segment":
         """In NFC and without the space around each text, as the training corpus was."""
         source, *phrases = (normalized(text).strip() for text in (self.source, *self.constraints))
-        draft, match = (text and normalized(text).strip() for text in (self.draft, self.match))
-        return Segment(source, draft, [*filter(None, phrases)], match)
+        draft, *match = (
+            text and normalized(text).strip() for text in (self.draft, self.match, self.match_source)
+        )
+        return Segment(source, draft, [*filter(None, phrases)], *match)
 
     @property
     def start(self) -> str:
@@ -47,11 +50,10 @@ class Segment:
 def read_drafted_segments(path: StrPath | None, encoding: str = ReadOptions.encoding) -> Iterator[Segment]:
     """One segment for each line of text or of JSON Lines, blank lines included."""
     for record in read_line_records(path, encoding):
-        source = record["source"]
-        match record.get("draft"), record.get("constraints") or [], record.get("match"):
-            case str() | None as draft, list(phrases), str() | None as near if set(map(type, phrases)) <= {
-                str
-            }:
-                yield Segment(source, draft, phrases or (), near)
-            case _:
-                yield Segment(SourceText(source, Facts(error=_NOT_A_SEGMENT)))
+        draft, *match = texts = [record.get(name) for name in ("draft", "match", "match_source")]
+        phrases = record.get("constraints") or []
+        is_list = isinstance(phrases, list) and all(isinstance(each, str) for each in phrases)
+        if is_list and all(isinstance(each, str | None) for each in texts):
+            yield Segment(record["source"], draft, phrases or (), *match)
+        else:
+            yield Segment(SourceText(record["source"], Facts(error=_NOT_A_SEGMENT)))

@@ -34,6 +34,9 @@ class TrainingSettings:
     recipe: RecipeName = "default"
     draft: DraftKind = "lexicon"  # the drafts that are mixed into training
     seed: int = 0
+    init: str | None = None  # an EDITOR to continue, or a pretrained translation model to build on
+    template: str | None = None  # that model's input
+    variations: int = 10_000  # of the sources, which that model translates
 
     vocab_size: int = 6144
     width: int = 256
@@ -55,6 +58,7 @@ class TrainingSettings:
     precision: Precision = "auto"  # bf16 where the hardware has it
 
     eval_steps: int = 500  # between dev scores, and between checkpoints
+    save_minutes: float = 5.0  # the longest time between checkpoints
     tokenize: str | None = None  # sacrebleu's tokenizer; by default, the target language's
 
     @classmethod
@@ -65,7 +69,12 @@ class TrainingSettings:
         baseline: dict[str, Any] = (
             {"dropout": 0.1} if settings.get("architecture", "editor") != "editor" else {}
         )
-        return cls(**baseline | PRESETS[preset] | settings)
+        return cls(
+            **baseline
+            | PRESETS[preset]
+            | (WITH_INIT if settings.get("init") and preset == "small" else {})
+            | settings
+        )
 
     def __post_init__(self) -> None:
         for name, hint in get_type_hints(type(self)).items():
@@ -78,10 +87,15 @@ class TrainingSettings:
             self._require(name, value is None or 0 < value < math.inf, "above 0")
         for name in ("dropout", "min_correlation", "min_share"):
             self._require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
-        for name in ("seed", "weight_decay"):
+        for name in ("seed", "weight_decay", "variations"):
             self._require(name, getattr(self, name) >= 0, "0 or more")
         self._require("vocab_size", self.vocab_size >= FIRST_WORD + 64, f"at least {FIRST_WORD + 64}")
         self._require("width", self.width % HEAD_WIDTH == 0, f"a multiple of {HEAD_WIDTH}")
+        self._require("architecture", not self.init or self.architecture == "editor", "editor with --init")
+
+    @property
+    def uses_memory(self) -> bool:
+        return self.architecture == "editor" and self.draft == "memory"
 
     def _require(self, name: str, holds: bool, rule: str) -> None:
         if not holds:
@@ -90,9 +104,10 @@ class TrainingSettings:
 
 _POSITIVE = (
     *("width", "layers", "max_pair_tokens", "max_steps", "max_minutes", "batch_tokens", "accumulation"),
-    *("learning_rate", "warmup_steps", "eval_steps"),
+    *("learning_rate", "warmup_steps", "eval_steps", "save_minutes"),
 )
 
+WITH_INIT: dict[str, Any] = {"batch_tokens": 1536, "learning_rate": 2e-3, "warmup_steps": 40}
 PRESETS: dict[str, dict[str, Any]] = {
     "small": {},
     "base": {  # the paper's size and schedule

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 from transformers import TokenizersBackend
 
-from hf_editor.model.ctc_editor import ragged
+from hf_editor.model.sequences_editor import ragged
 
 TEXTS_PER_CALL = 10_000
 
@@ -39,6 +40,18 @@ class TokenRows:
         chunks = (texts[start : start + TEXTS_PER_CALL] for start in range(0, len(texts), TEXTS_PER_CALL))
         batches = (backend.encode_batch_fast(chunk, add_special_tokens=False) for chunk in chunks)
         return cls.from_lists(encoding.ids for batch in batches for encoding in batch)
+
+    @classmethod
+    def mapped(cls, path: Path) -> Self:
+        """What `append_to` wrote. The tokens stay in their file, which processes share."""
+        lengths = np.fromfile(path.with_suffix(".lengths"), np.int32)
+        tokens = np.memmap(path.with_suffix(".tokens"), np.int32, "r") if lengths.any() else lengths[:0]
+        return cls(np.asarray(tokens), np.append(0, lengths.cumsum()))
+
+    def append_to(self, path: Path) -> None:
+        for suffix, numbers in ((".tokens", self.tokens), (".lengths", self.lengths.astype(np.int32))):
+            with path.with_suffix(suffix).open("ab") as file:
+                file.write(numbers.tobytes())
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
@@ -12,6 +12,7 @@ from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 from hf_editor.edits import Round, describe_rounds
 from hf_editor.memory import TranslationMemory
 from hf_editor.model.modeling_editor import EditorForConditionalGeneration
+from hf_editor.model.tokenization_editor import DRAFT_KEYS
 from hf_editor.segments import Segment
 from hf_editor.settings import BATCH_SIZE, DraftKind
 from hf_editor.token_rows import TokenRows
@@ -25,6 +26,7 @@ from hf_knn_diverse.text.source_text import with_margins_of
 from hf_knn_diverse.translation.pipeline import Pipeline
 
 TOKENS_PER_ROW = 64  # a batch of longer sentences gets fewer rows
+MOST_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Result:
     constraints: Sequence[str] = ()
     rounds: list[Round] = field(default_factory=list)  # those that changed the sequence
     error: str | None = None  # why the source could not be translated
+    alternatives: Sequence["Result"] = ()  # other translations, the best first
 
 
 @dataclass
@@ -52,6 +55,9 @@ class EditorTranslator:
     max_rounds: int | None = None
     batch_size: int = BATCH_SIZE
     keep_going: bool = False  # a segment that cannot be translated gets an `error`, and raises none
+    n: int = 1  # translations of each segment, at most
+    # Scores each text for its source, as `DiverseTranslator.score` does. The best then comes first.
+    rescore: Callable[[list[str], list[str]], Iterable[float]] | None = None
 
     def __post_init__(self) -> None:
         if self.draft not in get_args(DraftKind):
@@ -62,6 +68,10 @@ class EditorTranslator:
             raise UserError(f"--eos-penalty must be a number, such as 1, not {self.eos_penalty}.")
         if self.batch_size < 1:
             raise UserError(f"The batch size must be at least 1, not {self.batch_size}.")
+        if not 1 <= self.n <= MOST_CANDIDATES or (self.n > 1 and not self.is_editor):
+            raise UserError(f"-n must be from 1 to {MOST_CANDIDATES} for an EDITOR, and 1 for a baseline.")
+        if self.rescore and self.n == 1:
+            raise UserError("A rescorer needs candidates to choose among. Give -n too, such as 5.")
         if not hasattr(self.model.config, "max_length_ratio"):
             raise UserError("This model was not made by hf-editor train. Use knn-diverse translate for it.")
 
@@ -99,7 +109,14 @@ class EditorTranslator:
 
     def recipe(self) -> str:
         """A hash of all that the results depend on, by which a killed run finds its own finished part."""
-        options = self.draft, self.hard_constraints, self.eos_penalty, self.max_rounds, self.model.config
+        options = (
+            self.draft,
+            self.hard_constraints,
+            self.eos_penalty,
+            self.max_rounds,
+            self.n,
+            self.model.config,
+        )
         drafts = (
             self.memory and (self.memory.pairs, self.memory.min_similarity),
             self.glossary,
@@ -114,7 +131,9 @@ class EditorTranslator:
         if self.memory is not None:
             matches = self.memory.search([segment.source for segment in segments])
             segments = [
-                replace(segment, match=match.target) if match and segment.match is None else segment
+                replace(segment, match=match.target, match_source=match.source)
+                if match and segment.match is None
+                else segment
                 for segment, match in zip(segments, matches, strict=True)
             ]
         if self.glossary is not None:
@@ -133,6 +152,7 @@ class EditorTranslator:
             draft="empty" if self.draft == "empty" else "lexicon",
             text_draft=[segment.draft for segment in segments],
             memory_draft=[segment.match for segment in segments],
+            memory_source=[segment.match_source for segment in segments],
             constraints=[segment.constraints for segment in segments],
             padding=True,
             return_tensors="pt",
@@ -164,36 +184,55 @@ class EditorTranslator:
                 sizes[row] = (tokens,)
         for rows in batches_by_length(sizes, self.batch_size, self.batch_size * TOKENS_PER_ROW):
             for row, result in zip(rows, self._translate([prepared[row] for row in rows]), strict=True):
-                source = results[row].source
-                results[row] = replace(result, source=source, text=with_margins_of(source, result.text))
+                results[row] = _in_the_place_of(results[row].source, result)
         return results
 
     @torch.inference_mode()
     def _translate(self, segments: Sequence[Segment]) -> list[Result]:
-        batch = self.encode(segments).to(self.model.device)
+        batch = self.encode(segments)
         if not self.is_editor:
-            config = self.model.config
+            config, batch = self.model.config, batch.to(self.model.device)
             limit = min(int(batch["input_ids"].shape[1] * config.max_length_ratio) + 10, config.max_tokens)
             texts = self._decode(self.model.generate(**batch, max_new_tokens=limit).tolist())
             return [Result(segment.source, text) for segment, text in zip(segments, texts, strict=True)]
+        for name in DRAFT_KEYS:  # a gloss, or a match with its additions, can outgrow a source at the limit
+            batch[name] = batch[name][:, : self.model.config.max_tokens]
         output = self.model.generate(
-            **batch,
+            **batch,  # EDITOR reads its ids on the CPU
             hard_constraints=self.hard_constraints,
             eos_penalty=self.eos_penalty,
             max_rounds=self.max_rounds,
+            num_return_sequences=self.n,
             return_dict_in_generate=True,
         )
-        results = []
-        for segment, steps, score in zip(
-            segments, output.history, output.sequences_scores.tolist(), strict=True
+        lists: list[dict[str, Result]] = [{} for _ in segments]
+        for row, (steps, score) in enumerate(
+            zip(output.history, output.sequences_scores.tolist(), strict=True)
         ):
-            draft, text = self._decode([steps[0].ids, steps[-1].ids])
+            segment, (draft, text) = segments[row // self.n], self._decode([steps[0].ids, steps[-1].ids])
             rounds = describe_rounds(steps, self.tokenizer.backend_tokenizer.id_to_token)
-            results.append(Result(segment.source, text, score, draft, segment.constraints, rounds))
-        return results
+            lists[row // self.n].setdefault(
+                text, Result(segment.source, text, score, draft, segment.constraints, rounds)
+            )
+        ranked = self._rescored([list(each.values()) for each in lists])
+        return [replace(best, alternatives=others) if others else best for best, *others in ranked]
+
+    def _rescored(self, lists: list[list[Result]]) -> list[list[Result]]:
+        if not self.rescore:
+            return lists
+        results = [result for its in lists for result in its]
+        scores = iter(self.rescore([each.source for each in results], [each.text for each in results]))
+        rescored = ([replace(each, score=float(next(scores))) for each in its] for its in lists)
+        return [sorted(its, key=lambda each: -each.score) for its in rescored]
 
     def _decode(self, rows: list[list[int]]) -> list[str]:
         return [self.tokenizer.backend_tokenizer.decode(row) for row in rows]
+
+
+def _in_the_place_of(source: str, result: Result) -> Result:
+    """With the source as it was given, and the space around it."""
+    others = tuple(_in_the_place_of(source, each) for each in result.alternatives)
+    return replace(result, source=source, text=with_margins_of(source, result.text), alternatives=others)
 
 
 def _with_terms(segment: Segment, terms: list[Term]) -> Segment:

@@ -12,8 +12,10 @@ from hf_editor.settings import MIN_SIMILARITY, DraftKind
 from hf_knn_diverse.cli.options import Device, Encoding, GlossaryFile, with_options
 from hf_knn_diverse.corpus import ReadOptions, iter_pairs
 from hf_knn_diverse.corpus.glossaries import read_glossary
+from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.settings import Precision
 from hf_knn_diverse.text import Pair
+from hf_knn_diverse.text.languages import primary_language
 
 if TYPE_CHECKING:
     from hf_editor.translator import EditorTranslator
@@ -43,6 +45,11 @@ def load_translator(
         float | None, Option(help="Higher inserts more. Default: tuned in training.")
     ] = None,
     max_rounds: Annotated[int | None, Option(min=0, help="Of editing. Default: 10.")] = None,
+    n: Annotated[int, Option("-n", min=1, help="Candidates for each segment.")] = 1,
+    rescore: Annotated[
+        str | None,
+        Option(metavar="STORE", help="A knn-diverse store, which ranks the candidates with its model."),
+    ] = None,
     device: Device = None,
     precision: Annotated[
         Precision | None, Option(help="Default: the model's. Lower is faster on many CPUs.")
@@ -57,6 +64,15 @@ def load_translator(
     def read(corpora: list[str] | Path) -> Iterator[Pair]:
         return iter_pairs(corpora, *translator.languages, ReadOptions(encoding))
 
+    scorer = None
+    if rescore:
+        from hf_knn_diverse import DiverseTranslator
+
+        scorer = DiverseTranslator.from_pretrained(rescore, device=device, precision=precision)
+        theirs = scorer.task.source_lang, scorer.task.target_lang
+        if list(map(primary_language, theirs)) != list(map(primary_language, translator.languages)):
+            raise UserError(f"The store {rescore} is for {' to '.join(theirs)}, and the model is not.")
+
     return replace(
         translator,
         draft=draft or ("memory" if memory else "lexicon"),
@@ -65,6 +81,8 @@ def load_translator(
         hard_constraints=hard_constraints,
         eos_penalty=eos_penalty,
         max_rounds=max_rounds,
+        n=n,
+        rescore=scorer.score if scorer else None,
     )
 
 

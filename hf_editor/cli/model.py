@@ -24,6 +24,7 @@ def lexicon(model: Model, output: Output = None, overwrite: Overwrite = False) -
     with open_output(output, overwrite) as file:
         table = csv.writer(file, "excel-tab", lineterminator="\n")
         table.writerow([*translator.languages, "correlation", "share"])
+        table.writerows([*entry, "", ""] for entry in translator.tokenizer.dictionary.items() if entry[1])
         for source, entry in entries:
             table.writerow(
                 [spell(source), spell(entry.target), f"{entry.correlation:.3f}", f"{entry.share:.3f}"]

@@ -40,6 +40,15 @@ def train(
     architecture: Annotated[Architecture | None, Option(help="EDITOR, or one of its baselines.")] = None,
     recipe: Annotated[RecipeName | None, Option(help="The heads, oracle and roll-in.")] = None,
     draft: Annotated[DraftKind | None, Option(help="The drafts to train on. Default: lexicon.")] = None,
+    init: Annotated[
+        str | None, Option(metavar="MODEL", help="An EDITOR to continue, or a pretrained model to build on.")
+    ] = None,
+    template: Annotated[
+        str | None, Option(help="That pretrained model's input, with {source} in it.")
+    ] = None,
+    variations: Annotated[
+        int | None, Option(help="Edited sources for it to translate. Default: 10,000.")
+    ] = None,
     max_steps: Annotated[int | None, Option(help="The length of the schedule.")] = None,
     max_minutes: Annotated[float | None, Option(help="Fit the schedule to this time instead.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
@@ -59,7 +68,9 @@ def train(
     weight_decay: Annotated[float | None, Option(help="Of matrices.")] = None,
     precision: Annotated[Precision | None, Option(help="Default: bfloat16 if the hardware has it.")] = None,
     eval_steps: Annotated[int | None, Option(help="Between dev scores and checkpoints.")] = None,
+    save_minutes: Annotated[float | None, Option(help="Between checkpoints, at most. Default: 5.")] = None,
     tokenize: Tokenize = None,
+    device: options.Device = None,
     log_with: Annotated[list[str] | None, Option(help="An accelerate tracker, such as tensorboard.")] = None,
     reading: ReadOptions = DEFAULT_OPTIONS,
     valid_split: Annotated[str | None, Option(help="The split of the --valid dataset.")] = None,
@@ -70,13 +81,17 @@ def train(
 
     if max_steps is not None and max_minutes is not None:
         raise UserError("Give --max-steps or --max-minutes, not both.")
+    if init and vocab_size:
+        raise UserError("--init brings its own vocabulary. Leave out --vocab-size.")
+    if not init and (template or variations is not None):
+        raise UserError("--template and --variations are for a pretrained model. Give one as --init.")
     given = {field.name: context.params[field.name] for field in fields(TrainingSettings)}
     settings = TrainingSettings.from_preset(
         preset, **{name: each for name, each in given.items() if each is not None}
     )
     pairs = iter_pairs(corpora, source_lang, target_lang, reading)
     dev = iter_pairs(valid, source_lang, target_lang, replace(reading, split=valid_split))
-    training.train(pairs, dev, output, settings, overwrite, log_with or ())
+    training.train(pairs, dev, output, settings, overwrite, log_with or (), device)
 
 
 @options.reads_corpora

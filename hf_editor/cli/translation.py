@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
 from hf_editor.cli.loading import Load, with_translator_options
 from hf_editor.cli.options import BatchSize, Tokenize
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 @with_translator_options
 def translate(
+    context: Context,
     load: Load,
     input: options.InputOrFolder = None,
     output: options.OutputOrFolder = None,
@@ -34,7 +35,8 @@ def translate(
     show_edits: Annotated[bool, Option("--show-edits", help="Print each round's edits on stderr.")] = False,
     batch_size: BatchSize = BATCH_SIZE,
     format: Annotated[
-        Literal["text", "jsonl", "html"], Option(help="html shows the rounds of edits.")
+        Literal["text", "jsonl", "nbest", "html"],
+        Option(help="text has the best candidate, and html shows its rounds of edits."),
     ] = "text",
     encoding: options.Encoding = ReadOptions.encoding,
     overwrite: options.Overwrite = False,
@@ -70,7 +72,7 @@ def translate(
     )
     job.run(
         translate,
-        translator.recipe(),
+        f"{translator.recipe()} {context.params['rescore']}",
         (config.source_lang, config.target_lang),
         format,
         read_drafted_segments,

@@ -6,7 +6,7 @@ from transformers import PreTrainedConfig
 
 from .sequences_editor import BOS, EOS, FIRST_WORD, PAD
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECIPES = ("default", "paper")
 
 
@@ -16,7 +16,7 @@ class EditorConfig(PreTrainedConfig):
     model_type = "editor"
     attribute_map = {"hidden_size": "d_model"}  # noqa: RUF012
 
-    vocab_size: int = 16_384
+    vocab_size: int = 16_384  # the tokens that it can write
     d_model: int = 512
     ffn_dim: int = 2048
     num_attention_heads: int = 8
@@ -26,6 +26,10 @@ class EditorConfig(PreTrainedConfig):
     recipe: str = "default"  # the heads, oracle and roll-in
     source_lang: str | None = None
     target_lang: str | None = None
+    label_smoothing: float = 0.0  # of the default recipe's token head
+    repairs_matches: bool = False  # whether it knows a match's outdated tokens
+    pretrained_config: dict[str, Any] | None = None  # of the model whose frozen encoder reads the source
+    readable_tokens: int = 0  # with that encoder: all that the tokenizer has
 
     eos_penalty: float = 0.0  # taken off the log-probability of inserting nothing
     gloss_bias: float = 0.0  # added to the log-odds of keeping a token from the lexicon
@@ -33,6 +37,7 @@ class EditorConfig(PreTrainedConfig):
     later_blank_penalty: float = 0.0
     cautious: bool = False  # after the first round: no eos_penalty, and no token put beside its own copy
     max_rounds: int = 10
+    settled_share: float = 0.0  # a round is the last if a smaller share of its result is new tokens
     max_length_ratio: float = 2.0  # of output tokens to source tokens
     max_tokens: int = 1024  # of a source, a target or a draft
 

@@ -13,17 +13,9 @@ from torch.nn import functional as F
 
 from .layout_editor import to_numpy, to_tensor
 from .recipe_editor import best_words
-from .sequences_editor import PAD, first_places
+from .sequences_editor import PAD, ragged
 
 WIDE_GAP = 32  # wide gaps are padded apart, or one of them would multiply the memory of all the rest
-
-
-def ragged(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Cut `values` into rows of the given sizes, padded with 0."""
-    inside = first_places(sizes)
-    rows = np.zeros(inside.shape, values.dtype)
-    rows[inside] = values
-    return rows
 
 
 def ctc_loss(logits: Tensor, sizes: np.ndarray, targets: np.ndarray) -> Tensor:

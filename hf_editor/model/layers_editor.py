@@ -3,17 +3,20 @@
 Layers work on packed states, (tokens, width). Only attention sees padding.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple, Self, cast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from .configuration_editor import EditorConfig
 from .layout_editor import Layout, to_tensor
-from .sequences_editor import Origin, Sequences
+from .pretrained_editor import PretrainedEncoder
+from .sequences_editor import UNKNOWN, Origin, Sequences
 
 Source = tuple[Tensor, Tensor, Tensor | None]  # a layer's keys and values of the source, and its padding
 
@@ -26,6 +29,8 @@ class Wanted(NamedTuple):
 
 
 class Layer(nn.Module):
+    gradient_checkpointing = False  # transformers sets it
+
     def __init__(self, config: EditorConfig, reads_source: bool) -> None:
         super().__init__()
         width, self.dropout = config.d_model, config.dropout
@@ -57,6 +62,11 @@ class Layer(nn.Module):
             states = self._add(states, self.cross_out, layout.attend(query, *source))
         return self._add(states, self.ffn_out, _read(states, self.ffn_norm, self.ffn_in).relu_())
 
+    def run(self, *inputs: Any) -> Tensor:
+        if self.gradient_checkpointing and self.training:
+            return checkpoint(self, *inputs, use_reentrant=False)
+        return self(*inputs)
+
     def read_source(self, states: Tensor, layout: Layout) -> Source:
         key, value = layout.parts_by_head(self.cross_key_value(states), 2)
         return key.contiguous(), value.contiguous(), layout.padding
@@ -74,13 +84,23 @@ class Transformer(nn.Module):
     def __init__(self, config: EditorConfig) -> None:
         super().__init__()
         self.width, self.heads, self.dropout = config.d_model, config.num_attention_heads, config.dropout
+        self.vocab_size = config.vocab_size
         self.tokens = nn.Embedding(config.vocab_size, self.width)
         self.token_head = nn.Linear(self.width, config.vocab_size, bias=False)  # tied to `tokens`
-        self.origins = nn.Embedding(len(Origin), self.width) if config.recipe == "default" else None
+        origins = Origin.OUTDATED + config.repairs_matches
+        self.origins = nn.Embedding(origins, self.width) if config.recipe == "default" else None
+        self.pretrained = PretrainedEncoder(config) if config.pretrained_config else None
         self.encoder = nn.ModuleList(Layer(config, False) for _ in range(config.encoder_layers))
         self.decoder = nn.ModuleList(Layer(config, True) for _ in range(config.decoder_layers))
         self.encoder_norm = nn.LayerNorm(self.width)
         self.decoder_norm = nn.LayerNorm(self.width)
+
+    def vectors(self, ids: Tensor) -> Tensor:
+        """A token that only the pretrained encoder knows can be read, and kept in a draft."""
+        if self.pretrained is None:
+            return self.tokens(ids)
+        inherited = self.pretrained.from_embeddings(self.pretrained.embeddings(ids))
+        return self.tokens(ids.where(ids < self.vocab_size, UNKNOWN)) + inherited / self.width**0.5
 
     def embed(self, vectors: Tensor, mask: np.ndarray) -> tuple[Tensor, Layout]:
         """Add each token's position."""
@@ -91,11 +111,17 @@ class Transformer(nn.Module):
         states = layout.positions.add(vectors, alpha=self.width**0.5).to(dtype)
         return F.dropout(states, self.dropout) if self.training else states, layout
 
-    def encode(self, input_ids: np.ndarray, mask: np.ndarray) -> "Decoder":
+    def encode(
+        self, input_ids: np.ndarray, mask: np.ndarray, source_states: Tensor | None = None
+    ) -> "Decoder":
         device = self.tokens.weight.device
-        states, layout = self.embed(self.tokens(to_tensor(input_ids[mask], device)), mask)
+        vectors = self.vectors(to_tensor(input_ids[mask], device))
+        if self.pretrained is not None:
+            inherited = self.pretrained.states(input_ids, mask) if source_states is None else source_states
+            vectors = vectors + self.pretrained.from_states(inherited) / self.width**0.5
+        states, layout = self.embed(vectors, mask)
         for layer in self.encoder:
-            states = layer(states, layout)
+            states = cast(Layer, layer).run(states, layout)
         states = self.encoder_norm(states)
         return Decoder(
             self, [cast(Layer, layer).read_source(states, layout) for layer in self.decoder], device
@@ -109,12 +135,15 @@ class Decoder:
     transformer: Transformer
     sources: list[Source]  # for each layer
     device: torch.device
+    noise: Callable[[tuple[int, ...]], np.ndarray] | None = None  # of a given shape, for the final states
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         """The decoder for the marked rows."""
-        if rows.all():
-            return self
-        index = self.tensor(rows.nonzero()[0])
+        return self if rows.all() else self.at(rows.nonzero()[0])
+
+    def at(self, numbers: np.ndarray) -> Self:
+        """The decoder for the rows of these numbers, which may repeat."""
+        index = self.tensor(numbers)
         sources = [
             (
                 key.index_select(0, index),
@@ -123,7 +152,7 @@ class Decoder:
             )
             for key, value, padding in self.sources
         ]
-        return type(self)(self.transformer, sources, self.device)
+        return replace(self, sources=sources)
 
     def __call__(self, sequences: Sequences) -> Tensor:
         """States, (batch, length, width)."""
@@ -145,13 +174,16 @@ class Decoder:
 
     def _embed(self, sequences: Sequences) -> tuple[Tensor, Layout]:
         model, mask = self.transformer, sequences.mask
-        vectors = model.tokens(self.tensor(sequences.ids[mask]))
+        vectors = model.vectors(self.tensor(sequences.ids[mask]))
         if model.origins is not None:
-            vectors = vectors + model.origins(self.tensor(sequences.origins[mask]))
+            vectors = vectors + model.origins(self.tensor(sequences.seen_origins[mask]))
         return model.embed(vectors, mask)
 
     def _run(self, states: Tensor, layout: Layout, wanted: Wanted | None = None) -> Tensor:
-        *early, (last, last_source) = zip(self.transformer.decoder, self.sources, strict=True)
+        *early, (last, last_source) = zip(
+            cast(list[Layer], self.transformer.decoder), self.sources, strict=True
+        )
         for layer, source in early:
-            states = layer(states, layout, source)
-        return self.transformer.decoder_norm(last(states, layout, last_source, wanted))
+            states = layer.run(states, layout, source)
+        states = self.transformer.decoder_norm(last.run(states, layout, last_source, wanted))
+        return states if self.noise is None else states + torch.as_tensor(self.noise(states.shape)).to(states)

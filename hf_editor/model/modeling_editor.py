@@ -1,5 +1,6 @@
 """EDITOR: a non-autoregressive translation model that edits a draft."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,22 @@ from .recipe_paper_editor import PaperRecipe
 from .sequences_editor import PAD, Origin, Sequences
 
 
+@dataclass
+class DraftStates(Seq2SeqLMOutput):
+    def __getitem__(self, key: Any) -> Any:
+        if key == "logits":  # `Trainer` asks for them, and withholds the labels, when it smooths those
+            raise ValueError(
+                "EDITOR's loss does not come from one set of logits. In place of label_smoothing_factor, "
+                "set model.config.label_smoothing."
+            )
+        return super().__getitem__(key)
+
+
 class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
     config_class = EditorConfig
     base_model_prefix = "transformer"
+    supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False  # the loss is a mean, which `Trainer` must scale
     _supports_sdpa = True
     _tied_weights_keys = {"transformer.token_head.weight": "transformer.tokens.weight"}  # noqa: RUF012
 
@@ -55,13 +69,21 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
         draft_ids: Tensor | None = None,
         draft_origins: Tensor | None = None,
         labels: Tensor | None = None,
+        source_states: Tensor | None = None,
+        **unused: Any,
     ) -> Seq2SeqLMOutput:
-        """With `labels`, the training loss, whose noise follows torch's seed. Without, the draft's states."""
-        decoder, draft, _ = self.start(input_ids, attention_mask, draft_ids, draft_origins)
+        """With `labels`, the loss. Without, the draft's states.
+
+        The loss's noise follows torch's seed in training, and is always the same in evaluation.
+        `source_states` are those of the pretrained encoder, if known. PEFT passes `unused` options as None.
+        """
+        if given := [name for name, value in unused.items() if value is not None and name != "return_dict"]:
+            raise TypeError(f"EDITOR takes no {given[0]!r}.")
+        decoder, draft, _ = self.start(input_ids, attention_mask, draft_ids, draft_origins, source_states)
         if labels is None:
-            return Seq2SeqLMOutput(decoder_hidden_states=(decoder(draft),))
+            return DraftStates(decoder_hidden_states=(decoder(draft),))
         self._check_length("target", labels)
-        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        rng = np.random.default_rng(int(torch.randint(2**62, ())) if self.training else 0)
         reference = Sequences.from_tokens(labels.cpu().numpy())
         return Seq2SeqLMOutput(loss=self.heads.loss(decoder, reference, draft, rng))
 
@@ -71,6 +93,7 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
         attention_mask: Tensor | None,
         draft_ids: Tensor | None,
         draft_origins: Tensor | None,
+        source_states: Tensor | None = None,
     ) -> tuple[Decoder, Sequences, np.ndarray]:
         """Encode the sources. Returns their decoder, the drafts, and the sources' lengths."""
         draft_ids = input_ids[:, :0] if draft_ids is None else draft_ids
@@ -79,7 +102,7 @@ class EditorForConditionalGeneration(PreTrainedModel, EditorGenerationMixin):
         mask = (input_ids != PAD if attention_mask is None else attention_mask > 0).cpu().numpy()
         origins = Origin.TEXT if draft_origins is None else draft_origins.cpu().numpy()
         draft = Sequences.from_tokens(draft_ids.cpu().numpy(), origins)
-        return self.transformer.encode(input_ids.cpu().numpy(), mask), draft, mask.sum(1)
+        return self.transformer.encode(input_ids.cpu().numpy(), mask, source_states), draft, mask.sum(1)
 
     def push_to_hub(self, repo_id: str, **kwargs: Any) -> Any:
         """As for any model, but a new repository gets a model card in place of the blank form."""

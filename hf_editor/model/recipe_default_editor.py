@@ -11,13 +11,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .configuration_editor import EditorConfig
-from .ctc_editor import ctc_loss, ctc_tokens, ragged
+from .ctc_editor import ctc_loss, ctc_tokens
 from .layers_editor import Decoder
 from .layout_editor import to_numpy, to_tensor
 from .noise_editor import damaged_text, sampled_terms
 from .oracle_editor import gap_counts, missing_tokens, moving_oracle
 from .recipe_editor import Recipe, Reposition, Rules
-from .sequences_editor import DELETE, EOS, MAX_INSERTIONS, PLACEHOLDER, Origin, Sequences, sorted_positions
+from .sequences_editor import (
+    DELETE,
+    EOS,
+    MAX_INSERTIONS,
+    PLACEHOLDER,
+    UNKNOWN,
+    Origin,
+    Sequences,
+    ragged,
+    sorted_positions,
+)
 
 SWAP_WIDTH = 64
 SLACK = 0.5  # spare placeholders for each missing token
@@ -38,7 +48,7 @@ START_SHARES = {
 class DefaultRecipe(Recipe):
     def __init__(self, config: EditorConfig) -> None:
         super().__init__()
-        width = config.d_model
+        width, self.config = config.d_model, config
         self.keep = nn.Linear(width, 1)
         self.swap = nn.Linear(width, 2 * SWAP_WIDTH)
         self.placeholder = nn.Sequential(
@@ -59,7 +69,7 @@ class DefaultRecipe(Recipe):
         states = decoder(sequences)
         keep, swap = map(to_numpy, self.reposition_logits(states))
         # One reference often lacks a word that would do, so the head undervalues the gloss.
-        keep = keep + np.float32(rules.gloss_bias) * (sequences.origins == Origin.LEXICON)
+        keep = keep + np.float32(rules.gloss_bias) * (sequences.seen_origins == Origin.LEXICON)
         positions = _best_positions(keep, swap, sequences, sequences.is_term & rules.hard_constraints)
         moved = sequences.reposition(positions)
         log_probs = -np.log1p(np.exp(-np.abs(keep)))
@@ -74,6 +84,10 @@ class DefaultRecipe(Recipe):
         is_placeholder = sequences.ids == PLACEHOLDER
         penalties = _penalties(rules.blank_penalty, sequences).repeat(is_placeholder.sum(1))
         return ctc_tokens(decoder.token_logits(sequences, is_placeholder), is_placeholder, penalties)
+
+    def staying(self, decoder: Decoder, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        states = decoder(sequences)
+        return F.logsigmoid(self.keep(states)[..., 0]), self.placeholder_logits(states)
 
     def loss(
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
@@ -97,7 +111,10 @@ class DefaultRecipe(Recipe):
             decoder, reference, opened = decoder[rows], reference[rows], moved.insert(sizes)[rows]
             is_placeholder = opened.ids == PLACEHOLDER
             logits = decoder.token_logits(opened, is_placeholder)
+            targets[targets >= logits.shape[1]] = UNKNOWN  # a token that it can only keep
             losses.append(ctc_loss(logits, sizes[gaps], targets))
+            if smoothing := self.config.label_smoothing:
+                losses[-1] = losses[-1].lerp(-logits.float().log_softmax(1).mean(1).sum(), smoothing)
             sequences = opened.fill(ctc_tokens(logits.detach(), is_placeholder))
         return torch.stack(losses).sum() / token_count
 
@@ -159,7 +176,7 @@ def _best_positions(
     pairs = words[:, :, None] & words[:, None, :] & (places[:, None] < places)
     swaps = (1 + np.tanh(swap / 2)) / 2 * pairs  # a sigmoid that cannot overflow
     ranks = words.cumsum(1) + swaps.sum(2) - swaps.sum(1)
-    if (is_tail := sequences.origins == Origin.TERM_TAIL).any():  # a constraint moves as a whole
+    if (is_tail := sequences.is_tail).any():  # a constraint or a word moves as a whole
         ranks = np.take_along_axis(ranks, np.maximum.accumulate(places * ~is_tail, 1), 1)
     is_end = sequences.ids == EOS
     words[:, 0], ranks[:, 0], ranks[is_end] = True, -1, len(places) + 1

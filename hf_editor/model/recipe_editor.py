@@ -43,6 +43,17 @@ class Recipe(nn.Module, ABC):
         """A token for each placeholder, in reading order. PAD leaves it empty."""
 
     @abstractmethod
+    def staying(self, decoder: Decoder, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        """The log-probability that each token stays, and the logits of each gap's placeholders."""
+
+    def approval(self, decoder: Decoder, sequences: Sequences) -> np.ndarray:
+        """By row: the log-probability that nothing is deleted or inserted, for each of its gaps."""
+        stays, counts = self.staying(decoder, sequences)
+        tokens = np.where(sequences.is_text, to_numpy(stays), 0)
+        gaps = to_numpy(counts.log_softmax(2)[..., 0]) * sequences.is_gap
+        return (tokens.sum(1) + gaps.sum(1)) / (sequences.lengths - 1)
+
+    @abstractmethod
     def loss(
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
     ) -> Tensor:

@@ -46,6 +46,11 @@ class PaperRecipe(Recipe):
     def tokens(self, decoder: Decoder, sequences: Sequences, rules: Rules) -> np.ndarray:
         return best_words(decoder.token_logits(sequences, sequences.ids == PLACEHOLDER))[0]
 
+    def staying(self, decoder: Decoder, sequences: Sequences) -> tuple[Tensor, Tensor]:
+        states = decoder(sequences)
+        log_probs = self.reposition_logits(decoder, sequences, states).log_softmax(2)
+        return log_probs.diagonal(0, 1, 2), self.placeholder_logits(states)
+
     def loss(
         self, decoder: Decoder, reference: Sequences, draft: Sequences, rng: np.random.Generator
     ) -> Tensor:

@@ -26,6 +26,8 @@ class Origin(enum.IntEnum):
     TEXT = 3  # a user's own draft
     TERM = 4  # the first token of a constraint
     TERM_TAIL = 5  # its other tokens
+    OUTDATED = 6  # a match's token that seems to translate what the new source does not say
+    LEXICON_TAIL = 7  # a later token of a word from the lexicon, which moves with the first
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,16 @@ class Sequences:
 
     @property
     def is_term(self) -> np.ndarray:
-        return self.origins >= Origin.TERM
+        return (self.origins == Origin.TERM) | (self.origins == Origin.TERM_TAIL)
+
+    @property
+    def is_tail(self) -> np.ndarray:
+        return (self.origins == Origin.TERM_TAIL) | (self.origins == Origin.LEXICON_TAIL)
+
+    @property
+    def seen_origins(self) -> np.ndarray:
+        """To the model, all of a gloss is alike."""
+        return np.where(self.origins == Origin.LEXICON_TAIL, Origin.LEXICON, self.origins)
 
     @property
     def is_gap(self) -> np.ndarray:
@@ -128,6 +139,14 @@ def sorted_positions(kept: np.ndarray, ranks: np.ndarray) -> np.ndarray:
 def first_places(counts: np.ndarray) -> np.ndarray:
     """Mark so many places at the start of each row."""
     return np.arange(counts.max()) < counts[:, None]
+
+
+def ragged(values: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Cut `values` into rows of the given sizes, padded with 0."""
+    inside = first_places(sizes)
+    rows = np.zeros(inside.shape, values.dtype)
+    rows[inside] = values
+    return rows
 
 
 def _stack(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:

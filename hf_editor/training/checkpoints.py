@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -22,6 +22,7 @@ from hf_knn_diverse.text import Pair
 FORMAT_VERSION = 1
 RECORD_FILE = "training.json"
 STATE_FILE = "training_state.pt"
+CORPUS_FOLDER = ".training_corpus"
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Progress:
     too_long: int = 0  # pairs that were left out
     best_step: int = 0
     best_bleu: float = -1.0
+    averaged: int = 0  # the last checkpoints whose mean is the saved model, if it is one
     dev_bleu: dict[str, float] = field(default_factory=dict)  # by step
     finished: bool = False
 
@@ -53,6 +55,11 @@ class RunFolder:
     settings: TrainingSettings
     data: str  # a fingerprint
 
+    @property
+    def corpus(self) -> Path:
+        """The tokenized corpus, until the run ends."""
+        return self.path / CORPUS_FOLDER
+
     def open(self, overwrite: bool) -> dict[str, Any] | None:
         """Claim the folder. Returns the state of the same run, if it stopped there, even with `overwrite`."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -64,7 +71,7 @@ class RunFolder:
         ):
             left.unlink()
         try:
-            if any(self.path.iterdir()):
+            if any(each != self.corpus for each in self.path.iterdir()):
                 self._check_resumable()
         except UserError:
             if not overwrite:
@@ -72,7 +79,14 @@ class RunFolder:
             state.unlink(missing_ok=True)
         if state.exists():
             return torch.load(state, map_location="cpu", weights_only=True)
+        shutil.rmtree(self.corpus, ignore_errors=True)
         return None
+
+    def save_corpus(self, write: Callable[[Path], None]) -> None:
+        with self._saving():
+            staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=self.path))
+            write(staging)
+            staging.rename(self.corpus)
 
     def save_record(self, progress: Progress) -> None:
         record = {"format_version": FORMAT_VERSION, "data": self.data, "settings": asdict(self.settings)}
@@ -101,6 +115,7 @@ class RunFolder:
         progress.finished = True
         self.save_record(progress)
         (self.path / STATE_FILE).unlink(missing_ok=True)
+        shutil.rmtree(self.corpus, ignore_errors=True)
 
     @contextmanager
     def _saving(self) -> Iterator[None]:
@@ -126,7 +141,7 @@ class RunFolder:
         changed = [
             f"{name}={saved.get(name)}"
             for name, value in asdict(self.settings).items()
-            if saved.get(name) != value
+            if saved.get(name, getattr(TrainingSettings, name, None)) != value and name != "save_minutes"
         ]
         changed += ["another corpus"] * (data != self.data)
         if changed and (self.path / STATE_FILE).exists():

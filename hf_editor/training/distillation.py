@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +55,7 @@ def distill(
         "keep_meaning": False,
     }
 
-    def teach(sources: Iterable[str]) -> Iterator[str | None]:
-        for translation in translator.stream(sources, keep_going=True, **options):
-            best = translation.candidates[0]
-            yield None if best.truncated or best.flags else best.text or None
-
+    teach = partial(sound_translations, translator, **options)
     job = fingerprint([(loading.fingerprint(model), f"{translator.task} {beams}"), *pairs])
     with journal_for(output, job) as journal:
         taught = resumed(journal, (source for source, _ in pairs), teach)
@@ -73,3 +70,12 @@ def distill(
         output,
         f"{targets.count(None):,}",
     )
+
+
+def sound_translations(
+    teacher: DiverseTranslator, sources: Iterable[str], **options: Any
+) -> Iterator[str | None]:
+    """None in place of one that is empty, unfinished or flagged."""
+    for translation in teacher.stream(sources, keep_going=True, **options):
+        best = translation.candidates[0]
+        yield None if best.truncated or best.flags else best.text or None

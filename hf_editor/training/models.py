@@ -1,5 +1,7 @@
 """EDITOR and its autoregressive baselines, behind one interface for the training loop."""
 
+from typing import Any
+
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,35 +13,63 @@ from hf_editor.model.sequences_editor import BOS, EOS, PAD
 from hf_editor.model.subwords_editor import SPECIAL_TOKENS
 from hf_editor.model.tokenization_editor import EditorTokenizer
 from hf_editor.settings import HEAD_WIDTH, TrainingSettings
+from hf_knn_diverse.errors import UserError
 
 
-def new_model(settings: TrainingSettings, vocab_size: int, max_length_ratio: float) -> PreTrainedModel:
-    heads, ffn_dim = settings.width // HEAD_WIDTH, 4 * settings.width
+def editor_config(settings: TrainingSettings, vocab_size: int) -> EditorConfig:
+    return EditorConfig(
+        **_common_config(settings, vocab_size),
+        ffn_dim=4 * settings.width,
+        num_attention_heads=settings.width // HEAD_WIDTH,
+        recipe=settings.recipe,
+        cautious=settings.recipe == "default",
+    )
+
+
+def new_model(
+    settings: TrainingSettings,
+    tokenizer: EditorTokenizer,
+    max_length_ratio: float,
+    inherited: dict[str, Any] | None,
+) -> PreTrainedModel:
+    """With random weights. `inherited` is the config that `--init` led to."""
+    if settings.architecture != "editor":
+        return _baseline(settings, len(tokenizer), max_length_ratio)
+    config = EditorConfig(**inherited) if inherited else editor_config(settings, len(tokenizer))
+    config.max_length_ratio = max(max_length_ratio, config.max_length_ratio if inherited else 0)
+    config.dropout, config.repairs_matches = settings.dropout, tokenizer.repairs_matches
+    if settings.max_pair_tokens > config.max_tokens:
+        raise UserError(
+            f"{settings.init} reads at most {config.max_tokens:,} tokens. Lower --max-pair-tokens."
+        )
+    return EditorForConditionalGeneration(config)
+
+
+def _common_config(settings: TrainingSettings, vocab_size: int) -> dict[str, Any]:
     decoder_layers = 1 if settings.architecture == "deep-encoder" else settings.layers
-    max_tokens = max(EditorConfig.max_tokens, settings.max_pair_tokens)
-    shared = {
+    return {
         "vocab_size": vocab_size,
         "d_model": settings.width,
         "encoder_layers": 2 * settings.layers - decoder_layers,
         "decoder_layers": decoder_layers,
         "dropout": settings.dropout,
-        "max_length_ratio": max_length_ratio,
-        "max_tokens": max_tokens,
+        "max_tokens": max(EditorConfig.max_tokens, settings.max_pair_tokens),
         "source_lang": settings.source_lang,
         "target_lang": settings.target_lang,
     }
-    if settings.architecture == "editor":
-        config = EditorConfig(**shared, ffn_dim=ffn_dim, num_attention_heads=heads, recipe=settings.recipe)
-        config.cautious = settings.recipe == "default"
-        return EditorForConditionalGeneration(config)
+
+
+def _baseline(settings: TrainingSettings, vocab_size: int, max_length_ratio: float) -> PreTrainedModel:
+    heads, ffn_dim = settings.width // HEAD_WIDTH, 4 * settings.width
+    common = _common_config(settings, vocab_size) | {"max_length_ratio": max_length_ratio}
     # Pegasus is the stock architecture nearest to ours: pre-norm, sinusoids and tied embeddings.
     config = PegasusConfig(
-        **shared,
+        **common,
         encoder_ffn_dim=ffn_dim,
         decoder_ffn_dim=ffn_dim,
         encoder_attention_heads=heads,
         decoder_attention_heads=heads,
-        max_position_embeddings=max_tokens + 1,
+        max_position_embeddings=common["max_tokens"] + 1,
         activation_function="relu",
         scale_embedding=True,
         # True of every Pegasus, but the converter of CTranslate2 looks them up.

@@ -23,9 +23,11 @@ def new_optimizers(model: nn.Module, settings: TrainingSettings) -> list[torch.o
     matrices: list[nn.Parameter] = []
     vectors: list[nn.Parameter] = []
     for name, weight in model.named_parameters():
+        if not weight.requires_grad:
+            continue
         if weight.ndim == 2 and settings.optimizer == "muon" and _IN_A_LAYER.search(name):
             for_muon.append(weight)
-        elif weight.requires_grad:
+        else:
             (matrices if weight.ndim == 2 else vectors).append(weight)
     groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
     decay = settings.weight_decay

@@ -11,10 +11,12 @@ CHOICES = {
     "later_blank_penalty": (0.0, -1.0),
     "eos_penalty": (0.0, 1.0, 2.0, 3.0),
 }
+SETTLED_SHARES = (0.4, 0.25, 0.15, 0.05)  # from the fastest
+MOST_LOSS = 0.15  # of the score, for rounds that are not run
 
 
 def tune(config: EditorConfig, score: Callable[[], float]) -> float:
-    """Give each setting in turn its best value. `score` rates `config` as it stands; the best is returned."""
+    """Give each setting in turn its best value. `score` rates `config` as it stands; the last is returned."""
     best = score()
     for name in CHOICES if config.recipe == "default" else ["eos_penalty"]:
         scores = {getattr(config, name): best}
@@ -24,4 +26,8 @@ def tune(config: EditorConfig, score: Callable[[], float]) -> float:
                 scores[value] = score()
         value, best = max(scores.items(), key=lambda item: item[1])
         setattr(config, name, value)
+    for config.settled_share in SETTLED_SHARES:
+        if (faster := score()) >= best - MOST_LOSS:
+            return faster
+    config.settled_share = 0.0
     return best

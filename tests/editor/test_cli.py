@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 from sacrebleu import corpus_bleu
 
+from hf_knn_diverse import Datastore, DiverseTranslator
 from hf_knn_diverse.corpus import iter_pairs
+from hf_knn_diverse.models.loading import load_model
 from hf_knn_diverse.text.placeholders import placeholders_match
 from tests.editor.toy import DICTIONARY, write_corpus
 from tests.hub_server import hub  # noqa: F401
+from tests.tiny import tiny_model, tiny_tokenizer
 
 LANGUAGES = "--source-lang en --target-lang eo"
 
@@ -41,7 +44,7 @@ def test_train_passes_its_options_on(hf_editor, tmp_path):
     options = (
         "--preset base --width 64 --layers 1 --max-steps 2 --batch-tokens 100 --recipe paper --draft empty"
     )
-    result = hf_editor(f"train test --valid test {LANGUAGES} --output new {options}")
+    result = hf_editor(f"train test --valid test {LANGUAGES} --output new {options} --device cpu")
     assert not result.error and "dev BLEU" in result.err
     settings = json.loads((tmp_path / "new" / "training.json").read_text())["settings"]
     assert {"optimizer": "adam", "width": 64, "recipe": "paper"}.items() <= settings.items()
@@ -76,6 +79,20 @@ def test_drafts_constraints_and_a_glossary_reach_the_model(hf_editor, tmp_path):
     assert (
         "draft: miru ka bako\n" in result.err and "round 1: " in result.err and "  inserted: " in result.err
     )
+
+
+def test_a_store_ranks_the_candidates(hf_editor, pairs):
+    for part in (tiny_model(), tiny_tokenizer()):
+        part.save_pretrained("scorer")
+    Datastore.build(
+        *load_model("scorer"), pairs[:20], "store", source_lang="en", target_lang="eo", template="{source}"
+    )
+    printed = hf_editor("translate {model} -i test.en -n 3 --rescore store --format jsonl").out
+    lists = map(json.loads, printed.splitlines())
+    candidates = [(each["source"], x["text"], x["score"]) for each in lists for x in each["candidates"]]
+    sources, texts, scores = zip(*candidates, strict=True)
+    assert len(set(zip(sources, texts, strict=True))) == len(texts) > 40
+    assert scores == pytest.approx(DiverseTranslator.from_pretrained("store").score(sources, texts), abs=1e-3)
 
 
 def test_a_po_file_is_filled_and_a_memory_is_refused(hf_editor, tmp_path, pairs):
@@ -127,6 +144,10 @@ def test_distill_and_push(hf_editor, hub, pairs):  # noqa: F811
         ("push . user/nothing", "holds no model"),
         ("push {model} too/many/parts", "Pushing to too/many/parts failed"),
         (f"distill test --teacher {{model}} {LANGUAGES} -o new.jsonl", "cannot teach"),
+        ("translate {baseline} -i test.en -n 3", "1 for a baseline"),
+        (f"train test --valid test {LANGUAGES} -o new --device mps", "Use --device cpu"),
+        (f"train test --valid test {LANGUAGES} -o new --variations 5", "Give one as --init"),
+        (f"train test --valid test {LANGUAGES} -o new --init {{model}} --vocab-size 500", "own vocabulary"),
         (f"train test --valid test {LANGUAGES} -o new --width 100", "--width must be a multiple of 64"),
         (f"train test --valid test {LANGUAGES} -o new --max-minutes 0", "--max-minutes must be above 0"),
         (f"train test --valid test {LANGUAGES} -o new --max-minutes 1 --max-steps 1", "not both"),

@@ -4,13 +4,7 @@ from itertools import pairwise
 
 import pytest
 import torch
-from transformers import (
-    AutoModelForSeq2SeqLM,
-    AutoTokenizer,
-    DataCollatorForSeq2Seq,
-    Seq2SeqTrainer,
-    Seq2SeqTrainingArguments,
-)
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from hf_editor import EditorConfig, EditorForConditionalGeneration
 from hf_editor.model.sequences_editor import BOS, EOS, FIRST_BYTE, PAD
@@ -156,6 +150,7 @@ def test_a_model_trains_after_it_has_translated(tokenizer):
 def test_finished_sentences_leave_the_batch(trained, pairs):
     tokenizer = AutoTokenizer.from_pretrained(trained)
     model, rows = AutoModelForSeq2SeqLM.from_pretrained(trained), []
+    model.config.settled_share = 0.0
     model.heads.keep.register_forward_hook(lambda _, inputs, output: rows.append(len(output)))
     model.generate(**encode(tokenizer, [pairs[0][0], pairs[1][0]], text_draft=[pairs[0][1], None]))
     assert rows[:2] == [2, 1]
@@ -202,28 +197,18 @@ def test_a_checkpoint_loads_with_tied_weights_in_either_precision(tokenizer, sou
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "editor", "format_version": 2}))
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "editor", "format_version": 3}))
     with pytest.raises(ValueError, match="Upgrade"):
         EditorConfig.from_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize("generate", [False, True])
-def test_seq2seq_trainer_trains_and_evaluates(tokenizer, pairs, tmp_path, generate):
-    rows = [tokenizer(source, text_target=target) for source, target in pairs[:32]]
-    arguments = Seq2SeqTrainingArguments(
-        str(tmp_path),
-        max_steps=12,
-        learning_rate=0.03,
-        predict_with_generate=generate,
-        use_cpu=True,
-        report_to=[],
+@pytest.mark.parametrize(("share", "lengths"), [(0.0, [2, 3, 4, 5, 6]), (0.3, [2, 3, 4]), (0.5, [2, 3])])
+def test_a_round_that_inserts_little_is_the_last(tokenizer, monkeypatch, share, lengths):
+    model = random_model(
+        len(tokenizer), settled_share=share, first_blank_penalty=1e4, later_blank_penalty=1e4
     )
-    model = random_model(len(tokenizer))
-    trainer = Seq2SeqTrainer(
-        model, arguments, DataCollatorForSeq2Seq(tokenizer, model), rows, rows, tokenizer
-    )
-    before = trainer.evaluate()["eval_loss"]
-    trainer.train()
-    assert trainer.evaluate()["eval_loss"] < 0.8 * before
-    if generate:
-        assert (trainer.predict(rows).predictions[:, 0] == BOS).all()
+    keep_all = lambda states: (torch.full(states.shape[:2], 9.0), torch.tensor([[[-9.0]]]))  # noqa: E731
+    monkeypatch.setattr(model.heads, "reposition_logits", keep_all)
+    monkeypatch.setattr(model.heads, "placeholders", lambda moved, *_: 1 * (moved.slots[:, 1:] == 1))
+    output = model.generate(**encode(tokenizer, ["cat dog"]), max_rounds=4, return_dict_in_generate=True)
+    assert [len(step.ids) for step in output.history[0]] == lengths

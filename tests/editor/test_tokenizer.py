@@ -89,7 +89,7 @@ def test_misshapen_drafts_are_refused(tokenizer, options):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "missing"), ("{", "damaged"), (json.dumps({"format_version": 2}), "Upgrade")],
+    [(None, "missing"), ("{", "damaged"), (json.dumps({"format_version": 3}), "Upgrade")],
 )
 def test_a_bad_lexicon_file_is_an_error(tokenizer, tmp_path, content, message):
     tokenizer.save_pretrained(tmp_path)

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig
 
 from hf_editor.training import TrainingSettings, distill, loop, train
-from hf_editor.training.data import TrainingData
+from hf_editor.training.data import TrainingData, write_corpus
 from hf_editor.training.muon import Muon
 from hf_editor.training.optimization import learning_rate
 from hf_editor.translator import EditorTranslator
@@ -109,12 +109,39 @@ def test_the_best_checkpoint_is_kept_with_its_best_decoding(pairs, tmp_path, mon
         seen[run.progress.step] = run.model.heads.keep.weight.detach().clone()
         return {2: 10, 4: 30, 6: 20}[run.progress.step]
 
+    monkeypatch.setattr(loop, "AVERAGED", 1)
     monkeypatch.setattr(loop.Run, "_dev_bleu", dev_bleu)
     train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=6, eval_steps=2))
     assert torch.equal(load_file(tmp_path / "model.safetensors")["heads.keep.weight"], seen[4])
     config = AutoConfig.from_pretrained(tmp_path)
     assert {name: getattr(config, name) for name in best} == best and config.cautious
     assert record(tmp_path)["best_bleu"] == 50
+
+
+def test_the_mean_of_the_last_checkpoints_is_kept_if_it_is_better(pairs, tmp_path, monkeypatch):
+    seen = {}
+
+    def dev_bleu(run):
+        weight = run.model.heads.keep.weight.detach().clone()
+        seen.setdefault(run.progress.step, weight)
+        return 50 if len(seen) == 4 and torch.allclose(weight, (seen[2] + seen[3] + seen[4]) / 3) else 10
+
+    monkeypatch.setattr(loop.Run, "_dev_bleu", dev_bleu)
+    train(pairs, pairs[:2], tmp_path, tiny_settings(eval_steps=1))
+    assert (record(tmp_path)["averaged"], record(tmp_path)["best_bleu"]) == (3, 50)
+
+
+def test_a_slow_run_logs_and_saves_by_the_clock(pairs, tmp_path, monkeypatch, caplog):
+    caplog.set_level("INFO")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        steps = after_calls(patch, loop.Run, "_step", 9, kill)
+        patch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: 40.0 * len(steps)}))
+        train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=12))
+    assert caplog.text.count(": loss ") == 5 and record(tmp_path)["step"] == 8
+    caplog.clear()
+    steps = after_calls(monkeypatch, loop.Run, "_step", 99, kill)
+    train(pairs, pairs[:2], tmp_path, tiny_settings(max_steps=12))
+    assert len(steps) == 4 and "Tokenizing" not in caplog.text and not list(tmp_path.glob(".*"))
 
 
 def test_a_time_budget_becomes_a_saved_step_count(pairs, tmp_path, monkeypatch):
@@ -157,15 +184,16 @@ def test_trackers_get_the_loss_and_dev_bleu(pairs, tmp_path, monkeypatch):
     assert {(1, "loss"), (4, "dev_bleu")} <= set(logged)
 
 
-def test_an_epoch_holds_each_pair_once_in_batches_of_the_asked_size(pairs, tokenizer):
-    data = TrainingData(pairs, tokenizer, tiny_settings())
+def test_an_epoch_holds_each_pair_once_in_batches_of_the_asked_size(pairs, tokenizer, tmp_path):
+    write_corpus(tmp_path, pairs, tokenizer)
+    data = TrainingData(tmp_path, tokenizer, tiny_settings())
     batches = list(islice(data.batch_rows(200), -(-data.sizes.sum() // 200)))
     assert sorted(np.concatenate(batches)) == list(range(len(pairs)))
     assert all(170 < data.sizes[rows].sum() < 200 + data.sizes.max() for rows in batches)
     source, target = pairs[batches[0][0]]
     for name, expected in tokenizer(source, text_target=target).items():
         if name in ("input_ids", "labels", "draft_ids"):
-            assert [token for token in data.batch(batches[0])[name][0] if token > 1] == expected
+            assert [token for token in data.batch(batches[0])[name][0] if token > 2] == expected[:-1]
 
 
 def test_the_base_preset_has_the_papers_schedule():
@@ -190,26 +218,27 @@ def test_muon_follows_torchs():
         assert (one - other).norm() < 0.04 * (other - start).norm()  # torch's rounds to bf16
 
 
-def test_two_processes_keep_equal_weights_even_when_one_skips_a_head(tmp_path, free_port):
+@pytest.mark.parametrize("machines", [1, 2])
+def test_two_processes_keep_equal_weights_even_when_one_skips_a_head(tmp_path, free_port, machines):
     launch = f"--multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {free_port}"
-    subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "accelerate.commands.launch",
-            *launch.split(),
-            "-m",
-            "tests.editor.two_processes",
-            tmp_path,
-        ],
-        env=os.environ | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
-        cwd=Path(__file__).parents[2],
-        check=True,
-        timeout=300,
-    )
+    launchers = [
+        subprocess.Popen(
+            [
+                *(sys.executable, "-m", "accelerate.commands.launch", *launch.split()),
+                *(f"--num_machines={machines}", f"--machine_rank={rank}"),
+                *("-m", "tests.editor.two_processes", tmp_path),
+            ],
+            env=os.environ
+            | {"ACCELERATE_USE_CPU": "true", "OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
+            cwd=Path(__file__).parents[2],
+        )
+        for rank in range(machines)
+    ]
+    assert [each.wait(300) for each in launchers] == [0] * machines
     for name in ("default", "paper", "timed"):
         first, second = (torch.load(tmp_path / f"{name}-{rank}.pt") for rank in (0, 1))
         assert first["world"] == 2 and first["steps"] == second["steps"]
+        assert first["tokens"] == second["tokens"] and len({first["file"], second["file"]}) == machines
         torch.testing.assert_close(first["weights"], second["weights"], rtol=0, atol=0)
         if name == "default":
             assert any(

@@ -5,7 +5,7 @@ from rapidfuzz.distance import Levenshtein
 
 from hf_editor.edits import Round, describe_rounds
 from hf_editor.memory import TranslationMemory
-from hf_editor.model.generation_editor import Step
+from hf_editor.model.rounds_editor import Step
 from hf_editor.model.sequences_editor import FIRST_WORD
 from hf_editor.segments import Segment, read_drafted_segments
 from hf_editor.translator import EditorTranslator

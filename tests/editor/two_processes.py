@@ -27,6 +27,10 @@ def main(folder):
         fills.clear()
         progress = train(run)
         ending = {"weights": run.model.state_dict(), "steps": progress.step, "world": state.num_processes}
+        ending |= {
+            "tokens": run.data.targets.tokens.tolist(),
+            "file": str(run.data.targets.tokens.base.filename),
+        }
         torch.save(ending | {"fills": list(map(int, fills))}, f"{run.folder.path}-{state.process_index}.pt")
 
     Decoder.token_logits, loop.batch_loss, loop.Run.train = counted_logits, counted_loss, train_and_save
@@ -37,7 +41,9 @@ def main(folder):
         "paper": {"recipe": "paper"},
         "timed": {"max_minutes": 0.02},
     }.items():
-        loop.train(pairs, pairs[:2], folder / name, tiny_settings(**tiny | changes))
+        loop.train(
+            pairs if state.is_main_process else [], pairs[:2], folder / name, tiny_settings(**tiny | changes)
+        )
 
 
 if __name__ == "__main__":
