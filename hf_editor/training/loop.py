@@ -34,7 +34,8 @@ from hf_knn_diverse.metrics import corpus_bleu
 logger = logging.getLogger(__name__)
 
 MAX_GRADIENT_NORM = 1.0
-TRAINING_SHARE = 0.985  # of a time budget; the rest is for tuning and saving
+FINISHING_SCORES = 16  # about how often averaging and tuning translate the dev set
+FINISHING_SHARES = (0.015, 0.2)  # of a time budget that is set aside for them, at least and at most
 LOG_SECONDS = 60  # between lines, where there is no progress bar
 AVERAGED = 4  # checkpoints, at most
 
@@ -86,6 +87,7 @@ class Run:
         self.progress = Progress(**state.pop("progress", {"total_steps": settings.max_steps}))
         self.started = started - self.progress.seconds
         self.last_saved, self.last_logged = time.monotonic(), -float("inf")
+        self.dev_seconds = 0.0  # of the latest score
 
         tokenizer = unpacked(state["subwords"])
         self.data = TrainingData(tokenized, tokenizer, settings)
@@ -183,7 +185,8 @@ class Run:
 
     def _planned_steps(self, minutes: float, seconds_per_step: float) -> int:
         """The steps that fit the budget at the pace so far, by the main process's clock."""
-        seconds_left = 60 * minutes * TRAINING_SHARE - (time.monotonic() - self.started)
+        finishing = np.clip(FINISHING_SCORES * self.dev_seconds / (60 * minutes), *FINISHING_SHARES)
+        seconds_left = 60 * minutes * (1 - finishing) - (time.monotonic() - self.started)
         return on_main(lambda: self.progress.step + max(0, int(seconds_left / seconds_per_step)))
 
     def _begin(self) -> None:
@@ -260,9 +263,11 @@ class Run:
 
     def _dev_bleu(self) -> float:
         self.model.eval()
+        start = time.monotonic()
         sources, references = map(list, zip(*self.dev, strict=True))
         with mixed_precision(self.bf16, self.device):
             texts = [result.text for result in self.translator(sources)]
+        self.dev_seconds = time.monotonic() - start
         return corpus_bleu(texts, references, self.settings.target_lang, self.settings.tokenize).score
 
 

@@ -151,6 +151,15 @@ def test_a_time_budget_becomes_a_saved_step_count(pairs, tmp_path, monkeypatch):
     assert record(tmp_path)["total_steps"] == len(steps) == 8
 
 
+def test_a_time_budget_includes_averaging_and_tuning(pairs, tmp_path, monkeypatch):
+    steps = after_calls(monkeypatch, loop.Run, "_step", 99, kill)
+    scores = after_calls(monkeypatch, loop.EditorTranslator, "__call__", 99, kill)
+    clock = type("Clock", (), {"monotonic": lambda: 100.0 * len(steps) + 10.0 * len(scores)})
+    monkeypatch.setattr(loop, "time", clock)
+    train(pairs, pairs[:2], tmp_path, tiny_settings(max_minutes=18, eval_steps=5))
+    assert len(scores) > 10 and 16 * 60 < record(tmp_path)["seconds"] <= 18 * 60
+
+
 def test_bad_pairs_are_counted_and_the_random_state_is_left_alone(pairs, tmp_path, caplog):
     state = torch.get_rng_state()
     corpus = [*pairs[:20], ("cat", ""), ("cat " * 30, "miru"), ("cat", "miru " * 30)]
