@@ -27,7 +27,8 @@ def to_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
 
 
 def packed(tensors: Sequence[Tensor]) -> Tensor:
-    return torch.cat([each.flatten().contiguous().view(torch.uint8) for each in tensors])
+    # A single number counts as contiguous whatever its stride, but a view of its bytes needs a stride of 1.
+    return torch.cat([x.contiguous().as_strided([x.numel()], [1]).view(torch.uint8) for x in tensors])
 
 
 def unpacked(content: Tensor, like: Sequence[Tensor]) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hf_knn_diverse.kernels.bfloat16 import BFLOAT16, add_bfloat16, to_bfloat16, write_rows
 from hf_knn_diverse.kernels.compiling import aligned, exp_below_one
 from hf_knn_diverse.kernels.top_k import largest
+from hf_knn_diverse.kernels.transfers import packed, unpacked
 
 
 @given(st.floats(-200, 0, width=32) | st.just(-np.inf))
@@ -40,3 +41,11 @@ def test_bfloat16_rows_are_added_by_place(seed):
     )
     expected = rows + table[places, :37]
     np.testing.assert_allclose(add_bfloat16(rows, to_bfloat16(table), places), expected, atol=0.02)
+
+
+@given(st.integers(0, 3), st.integers(1, 3))
+def test_columns_of_any_size_and_type_come_back_from_one_transfer(rows, columns):
+    table = torch.arange(rows * columns).view(rows, columns)
+    tensors = [each[:, -1] for each in (table > 1, table, table.float())] + [table.T, table.sum()]
+    for array, tensor in zip(unpacked(packed(tensors), tensors), tensors, strict=True):
+        np.testing.assert_array_equal(array, tensor.numpy(), strict=True)
