@@ -1,6 +1,7 @@
 """Architectures at their real sizes, with random weights and a fixed length. Needs no data or download."""
 
 import argparse
+import copy
 import random
 import tempfile
 from pathlib import Path
@@ -99,11 +100,15 @@ def run(architecture, arguments, folder):
             "num_beam_groups": 20,
             "diversity_penalty": 0.5,
         }
-        lower = "bfloat16" if model.device.type == "cuda" else "int8"
+        lower, stock = "int8", {"Stock generate": model}
+        if model.device.type == "cuda":
+            lower, stock["Stock generate, bfloat16"] = "bfloat16", copy.deepcopy(model).bfloat16()
         systems = {
-            "Stock generate": baselines.at_each(
-                arguments.batch_sizes, baselines.generate, model, tokenizer, store.task, **fixed
-            ),
+            name: baselines.at_each(
+                arguments.batch_sizes, baselines.generate, each, tokenizer, store.task, **fixed
+            )
+            for name, each in stock.items()
+        } | {
             "group_beam_search, 20 groups": baselines.generate(
                 model, tokenizer, store.task, max(arguments.batch_sizes), **fixed, **groups
             ),
