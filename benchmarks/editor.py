@@ -2,7 +2,7 @@
 
     python benchmarks/editor.py DATA WORK [--jobs N] [--batch-scale X] [--only NAME ...]
 
-DATA holds tanaka-enja and postgres-enja. WORK caches each model and its translations of the test set,
+DATA holds tanaka-enja. WORK caches each model and its translations of the test set,
 so the same command resumes, and once all is cached it only prints. `editor_speed.py` times the models.
 """
 
@@ -19,7 +19,6 @@ from typing import Any
 from filelock import FileLock
 from transformers.utils.logging import disable_progress_bar
 
-from hf_editor.memory import TranslationMemory
 from hf_editor.segments import Segment
 from hf_editor.training import TrainingSettings, distill, train
 from hf_editor.translator import EditorTranslator
@@ -29,6 +28,7 @@ from hf_knn_diverse.metrics import corpus_bleu
 
 # The steps that 20 minutes buy on two cores; docs/editor-benchmarks.md says how they were measured.
 EDITOR_STEPS = 1460
+CORPUS = "tanaka-enja"
 TEACHER = "autoregressive"
 MODELS: dict[str, dict[str, Any]] = {
     TEACHER: {"architecture": "autoregressive", "max_steps": 1750},
@@ -38,20 +38,14 @@ MODELS: dict[str, dict[str, Any]] = {
     "no-draft": {"draft": "empty"},
     "no-draft-seed-1": {"draft": "empty", "seed": 1},
     "paper-recipe": {"recipe": "paper"},
-    "postgres-memory": {"draft": "memory", "tokenize": "ja-mecab", "max_steps": 1580},
-    "postgres-half": {"draft": "memory", "tokenize": "ja-mecab", "max_steps": 790},  # as many epochs
     "distilled-lexicon": {},
     "distilled-no-draft": {"draft": "empty"},
 }
 
 
-def corpus_of(name: str, data: Path) -> Path:
-    return data / ("postgres-enja" if name.startswith("postgres") else "tanaka-enja")
-
-
 def trained(name: str, data: Path, work: Path, scale: float) -> Path:
     """The model's folder, once it is finished."""
-    folder, corpus = work / name, corpus_of(name, data)
+    folder, corpus = work / name, data / CORPUS
     with FileLock(work / f"{name}.lock"):
         record = folder / "training.json"
         if not (record.exists() and json.loads(record.read_bytes())["finished"]):
@@ -64,8 +58,6 @@ def trained(name: str, data: Path, work: Path, scale: float) -> Path:
                 warmup_steps=round(settings.warmup_steps / scale),
             )
             pairs = distilled(data, work, scale) if name.startswith("distilled") else corpus / "train"
-            if name.endswith("half"):
-                pairs = list(iter_pairs(pairs, "en", "ja"))[::2]
             train(pairs, corpus / "dev", folder, settings)
     return folder
 
@@ -75,9 +67,7 @@ def distilled(data: Path, work: Path, scale: float) -> Path:
     with FileLock(work / "distilled.lock"):
         if not path.exists():
             teacher = trained(TEACHER, data, work, scale)
-            distill(
-                corpus_of(TEACHER, data) / "train", str(teacher), path, "en", "ja", beams=1, batch_size=128
-            )
+            distill(data / CORPUS / "train", str(teacher), path, "en", "ja", beams=1, batch_size=128)
     return path
 
 
@@ -89,13 +79,13 @@ def sample_constraints(references: list[str]) -> list[list[str]]:
 
 def translations(name: str, data: Path, work: Path, scale: float) -> dict[str, Any]:
     """The test set's translations and rounds from each kind of start."""
-    path, corpus = work / f"{name}.json", corpus_of(name, data)
+    path, corpus = work / f"{name}.json", data / CORPUS
     if not path.exists():
         disable_progress_bar()
         translator = EditorTranslator.from_pretrained(str(trained(name, data, work, scale)))
         sources, references = map(list, zip(*iter_pairs(corpus / "test", "en", "ja"), strict=True))
         outputs = {}
-        for start, (variant, segments) in starts(name, translator, corpus, sources, references).items():
+        for start, (variant, segments) in starts(translator, sources, references).items():
             results = replace(variant, batch_size=256)(segments)
             outputs[start] = {
                 "texts": [each.text for each in results],
@@ -107,7 +97,7 @@ def translations(name: str, data: Path, work: Path, scale: float) -> dict[str, A
 
 
 def starts(
-    name: str, translator: EditorTranslator, corpus: Path, sources: list[str], references: list[str]
+    translator: EditorTranslator, sources: list[str], references: list[str]
 ) -> dict[str, tuple[EditorTranslator, list[Any]]]:
     if not translator.is_editor:
         return {"greedy": (translator, sources)}
@@ -118,16 +108,10 @@ def starts(
         return cases
     cases["lexicon"] = translator, sources
     cases["reference"] = translator, list(map(Segment, sources, references))
-    if name.startswith("postgres"):
-        memory = TranslationMemory(translator.tokenizer, iter_pairs(corpus / "train", "en", "ja"))
-        cases["memory"] = replace(translator, draft="memory", memory=memory), sources
-        nearest = TranslationMemory(translator.tokenizer, memory.pairs, min_similarity=0)
-        cases["match, unedited"] = replace(translator, draft="memory", memory=nearest, max_rounds=0), sources
-    else:
-        terms = sample_constraints(references)
-        constrained = [Segment(source, None, words) for source, words in zip(sources, terms, strict=True)]
-        cases["soft constraints"] = translator, constrained
-        cases["hard constraints"] = replace(translator, hard_constraints=True), constrained
+    terms = sample_constraints(references)
+    constrained = [Segment(source, None, words) for source, words in zip(sources, terms, strict=True)]
+    cases["soft constraints"] = translator, constrained
+    cases["hard constraints"] = replace(translator, hard_constraints=True), constrained
     return cases
 
 
@@ -158,6 +142,7 @@ def main() -> None:
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
 
+    references = [target for _, target in iter_pairs(args.data / CORPUS / "test", "en", "ja")]
     print("| Model | Start | BLEU | Rounds | |\n|---|---|---|---|---|")
     with ProcessPoolExecutor(args.jobs, multiprocessing.get_context("fork")) as pool:
         jobs = {
@@ -165,10 +150,8 @@ def main() -> None:
             for name in args.only
         }
         for name, job in jobs.items():
-            references = [target for _, target in iter_pairs(corpus_of(name, args.data) / "test", "en", "ja")]
-            tokenize = MODELS[name].get("tokenize", "none")
             for start, output in job.result().items():
-                bleu = corpus_bleu(output["texts"], references, "ja", tokenize).score
+                bleu = corpus_bleu(output["texts"], references, "ja", "none").score
                 cells = name, start, f"{bleu:.1f}", f"{fmean(output['rounds']):.2f}"
                 print("|", " | ".join([*cells, remark(start, output["texts"], references)]), "|", flush=True)
 
