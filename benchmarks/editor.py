@@ -107,7 +107,7 @@ def starts(
     if not translator.tokenizer.lexicon:
         return cases
     cases["lexicon"] = translator, sources
-    cases["reference"] = translator, list(map(Segment, sources, references))
+    cases["reference"] = translator, list(map(Segment, sources, references, strict=True))
     terms = sample_constraints(references)
     constrained = [Segment(source, None, words) for source, words in zip(sources, terms, strict=True)]
     cases["soft constraints"] = translator, constrained
@@ -117,7 +117,7 @@ def starts(
 
 def remark(start: str, texts: list[str], references: list[str]) -> str:
     if start == "reference":
-        return f"{fmean(map(str.__eq__, texts, references)):.1%} unchanged"
+        return f"{fmean(map(str.__eq__, texts, references, strict=True)):.1%} unchanged"
     if start.endswith("constraints"):
         terms = [
             (word, text)

@@ -82,7 +82,7 @@ def edited(arguments):
         Segment(case["source"], match=pairs[row][1], match_source=pairs[row][0])
         for case, row in zip(cases, rows, strict=True)
     ]
-    wrong = list(map(is_wrong, cases, texts_of(editor(segments))))
+    wrong = list(map(is_wrong, cases, texts_of(editor(segments)), strict=True))
     groups = {
         "All": wrong,
         "Originals not trained on": [x for x, row in zip(wrong, rows, strict=True) if row % 2],
@@ -113,7 +113,9 @@ def placeholders(arguments):
             [x.texts[0] for x in translations_of(EditedSentences(editor), sources)],
         )
         common.print_row(
-            kind, len(sources), *(sum(map(placeholders_match, sources, each)) for each in outputs)
+            kind,
+            len(sources),
+            *(sum(map(placeholders_match, sources, each, strict=True)) for each in outputs),
         )
 
 

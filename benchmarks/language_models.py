@@ -49,7 +49,7 @@ def quality(arguments):
         its = translator(arguments, examples)
         score = bleu(meaning.firsts(its, sources, **options), references)
         texts = meaning.firsts(its, [case["source"] for case in cases], **options)
-        common.print_row(name, score, sum(map(meaning.is_wrong, cases, texts)))
+        common.print_row(name, score, sum(map(meaning.is_wrong, cases, texts, strict=True)))
 
 
 def speed(arguments):

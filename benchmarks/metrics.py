@@ -13,14 +13,13 @@ from collections.abc import Callable
 from itertools import permutations
 from pathlib import Path
 from statistics import mean
-from typing import Any, TypeVar
+from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
 from hf_knn_diverse import metrics
 from hf_knn_diverse.files.reading import read_lines
 
-Result = TypeVar("Result")
 CANDIDATES = 20
 
 
@@ -34,7 +33,7 @@ def edited_lists(references: list[str]) -> list[list[str]]:
     return [[edit(text) for _ in range(CANDIDATES)] for text in references]
 
 
-def timed(label: str, function: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](label: str, function: Callable[[], Result]) -> tuple[Result, float]:
     start = time.process_time()
     result = function()
     seconds = time.process_time() - start

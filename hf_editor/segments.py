@@ -33,7 +33,7 @@ class Segment:
     def facts(self) -> Facts:
         return facts_of(self.source)
 
-    def trimmed(self) -> "Segment":
+    def trimmed(self) -> Segment:
         """In NFC and without the space around each text, as the training corpus was."""
         source, *phrases = (normalized(text).strip() for text in (self.source, *self.constraints))
         draft, *match = (

@@ -38,7 +38,7 @@ class Result:
     constraints: Sequence[str] = ()
     rounds: list[Round] = field(default_factory=list)  # those that changed the sequence
     error: str | None = None  # why the source could not be translated
-    alternatives: Sequence["Result"] = ()  # other translations, the best first
+    alternatives: Sequence[Result] = ()  # other translations, the best first
 
 
 @dataclass

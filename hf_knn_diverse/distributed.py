@@ -14,10 +14,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 _PATIENCE = timedelta(days=7)  # workers wait while the main process reads input or trains an index
 
@@ -36,7 +33,9 @@ def process_device() -> str | None:
 
 
 @contextmanager
-def workers(function: Callable[[Item], Result]) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
+def workers[Item, Result](
+    function: Callable[[Item], Result],
+) -> Iterator[Callable[[Iterable[Item]], Iterator[Result]]]:
     """Give the main process a lazy `map` of `function`. The others serve it until it leaves the block.
 
     Every process must enter the block. Items and results must be picklable.
@@ -57,7 +56,7 @@ def workers(function: Callable[[Item], Result]) -> Iterator[Callable[[Iterable[I
             team.close()
 
 
-class _Team(Generic[Item, Result]):
+class _Team[Item, Result]:
     """In each round, the main process deals every process a hand of one item or none."""
 
     def __init__(self, function: Callable[[Item], Result]) -> None:
@@ -65,7 +64,7 @@ class _Team(Generic[Item, Result]):
 
         self.function = function
         self.backend = torch.distributed
-        self.group = torch.distributed.new_group(backend="gloo", timeout=_PATIENCE)  # no detour via the GPU
+        self.group: Any = self.backend.new_group(backend="gloo", timeout=_PATIENCE)  # no detour via the GPU
         self.in_round = False
 
     def map(self, items: Iterable[Item]) -> Iterator[Result]:

@@ -44,7 +44,7 @@ class Translation:
     related: Sequence[Pair] = field(default=(), repr=False, compare=False)
 
     @classmethod
-    def failed(cls, source: str, error: str) -> "Translation":
+    def failed(cls, source: str, error: str) -> Translation:
         return cls(source, [Candidate("", -math.inf)], error=error)
 
     @property
@@ -58,7 +58,7 @@ class Translation:
             return "exact"
         return "near" if self.match and self.match.similarity >= NEAR_MATCH else "new"
 
-    def mapped(self, change: Callable[[str], str]) -> "Translation":
+    def mapped(self, change: Callable[[str], str]) -> Translation:
         """With each candidate's text changed. A failed one stays blank."""
         changed = [replace(each, text=change(each.text)) for each in self.candidates]
         return self if self.error else replace(self, candidates=changed)

@@ -55,7 +55,7 @@ def load_translator(
         Precision | None, Option(help="Default: the model's. Lower is faster on many CPUs.")
     ] = None,
     encoding: Encoding = ReadOptions.encoding,
-) -> "EditorTranslator":
+) -> EditorTranslator:
     from hf_editor.memory import TranslationMemory
     from hf_editor.translator import EditorTranslator
 

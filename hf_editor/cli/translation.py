@@ -97,6 +97,6 @@ def evaluate(
     print(json.dumps(asdict(report), indent=2) if as_json else report)
 
 
-def _show_edits(result: "Result") -> None:
+def _show_edits(result: Result) -> None:
     rounds = [f"round {number}: {edits}" for number, edits in enumerate(result.rounds, 1)]
     print(f"source: {result.source}", f"draft: {result.draft}", *rounds, "", sep="\n", file=sys.stderr)

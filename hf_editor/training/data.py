@@ -79,7 +79,9 @@ class TrainingData:
     def batch(self, rows: np.ndarray) -> dict[str, Tensor]:
         """The arguments of `EditorForConditionalGeneration.forward`."""
         sources = self.sources.padded(rows, EOS)
-        ids, origins = zip(*map(self._draft, rows.tolist(), torch.rand(len(rows)).tolist()), strict=True)
+        ids, origins = zip(
+            *map(self._draft, rows.tolist(), torch.rand(len(rows)).tolist(), strict=True), strict=True
+        )
         lengths = np.array(list(map(len, ids)))
         arrays = {
             "input_ids": sources,

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from accelerate.utils import broadcast_object_list, gather_object
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.models.loading import choose_device
-
-T = TypeVar("T")
 
 PATIENCE = timedelta(days=1)  # while the main process prepares the corpus; NCCL's own is 10 minutes
 BYTES_PER_MESSAGE = 2**26
@@ -47,7 +45,7 @@ def join(device: str | None, log_with: Sequence[str], logs: Path) -> tuple[Accel
     return accelerator, accelerator.device
 
 
-def on_main(work: Callable[[], T]) -> T:
+def on_main[T](work: Callable[[], T]) -> T:
     """Run in the main process, and hand its result to all."""
     results: list[Any] = [work() if PartialState().is_main_process else None]
     return broadcast_object_list(results)[0]

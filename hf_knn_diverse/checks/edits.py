@@ -18,7 +18,7 @@ class Edit:
         self._expected_stems: set[str] | None = None
 
     @classmethod
-    def of(cls, source: str, match: Pair) -> "Edit | None":
+    def of(cls, source: str, match: Pair) -> Edit | None:
         """None if only case, punctuation, articles, placeholders or a word's final s differ."""
         is_slight = "".join(_content(source)) == "".join(_content(match[0]))
         return None if is_slight else cls(source, match)

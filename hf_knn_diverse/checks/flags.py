@@ -98,7 +98,10 @@ class SourceCheck:
         if count is None or wanted is None or count == wanted:
             return False
         languages = self._source_lang, self._target_lang
-        if self._close_match and list(map(negations_in, self._close_match, languages)) == [wanted, count]:
+        if self._close_match and list(map(negations_in, self._close_match, languages, strict=True)) == [
+            wanted,
+            count,
+        ]:
             return False
         # A keyword such as NOT NULL stays in the source's language.
         if count < wanted and negations_in(" ".join(filter(str.isupper, text.split())), self._source_lang):

@@ -24,7 +24,7 @@ class Terms:
     causes: Mapping[str, Sequence[str]]  # for a target word, the source stems that always come with it
 
     @classmethod
-    def of(cls, pairs: Iterable[Pair]) -> "Terms":
+    def of(cls, pairs: Iterable[Pair]) -> Terms:
         common: dict[str, set[str]] = {}
         word_counts: Counter[str] = Counter()
         stem_counts: Counter[str] = Counter()
@@ -43,7 +43,7 @@ class Terms:
         }
         return cls({word: stems for word, stems in causes.items() if stems})
 
-    def extended(self, pairs: Iterable[Pair]) -> "Terms":
+    def extended(self, pairs: Iterable[Pair]) -> Terms:
         """Without the terms that these pairs use for something else."""
         refuted = {_checksum(word) for pair in pairs for word in self.stray(*pair)}
         return Terms({word: stems for word, stems in self.causes.items() if word not in refuted})

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections import Counter
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -56,7 +57,7 @@ def run(app: typer.Typer) -> None:
     # among them would take a quarter of a short command's time, partly at exit.
     thresholds = gc.get_threshold()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app()
     except (UserError, OSError) as error:
@@ -64,6 +65,14 @@ def run(app: typer.Typer) -> None:
     finally:
         signal.signal(signal.SIGTERM, previous)
         gc.set_threshold(*thresholds)
+
+
+def _skip_last_collection() -> None:
+    """Triton, which torch imports, would report the uncollected objects as leaks. So stderr ends here."""
+    sys.stdout.flush()
+    gc.freeze()
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
 
 
 def _message(error: Exception) -> str:

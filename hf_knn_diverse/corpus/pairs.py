@@ -74,7 +74,7 @@ def iter_pairs(
 
 def read_parallel(
     corpus: Corpora, source_lang: str, target_lang: str, options: ReadOptions = DEFAULT_OPTIONS
-) -> "datasets.Dataset":
+) -> datasets.Dataset:
     """`iter_pairs` as a dataset with a `translation` column. It lives in memory, and nothing is cached."""
     import datasets
     import pyarrow

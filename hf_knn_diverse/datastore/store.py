@@ -1,7 +1,5 @@
 """`Datastore`, through which users build, search, change and share a store."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import json

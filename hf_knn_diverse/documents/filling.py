@@ -50,7 +50,7 @@ def is_resource(path: StrPath | None, languages: Sequence[str] = ()) -> bool:
     lines = filter(str.strip, read_raw_lines(path))
     try:
         record = json.loads(next(lines, ""))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return True
     if next(lines, None) or not isinstance(record, dict):
         return False

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 from lxml import etree
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.files.reading import open_bytes
 
-Element: TypeAlias = etree._Element
+type Element = etree._Element
 XML = "{http://www.w3.org/XML/1998/namespace}"
 
 # Nothing outside the file is read, and libxml2 bounds the growth of the file's own entities.

@@ -61,7 +61,7 @@ def fill(content: bytes, filling: Filling) -> tuple[bytes, list[Outcome]]:
         if not made.error:
             _write(message, made, len(categories))
     places = (f"line {each.element.sourceline:,}" for each in wanted)
-    return serialized(root, content), list(map(Outcome, places, drafts))
+    return serialized(root, content), list(map(Outcome, places, drafts, strict=True))
 
 
 def _request(message: Message) -> tuple[str, Accept]:

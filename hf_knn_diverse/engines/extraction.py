@@ -72,7 +72,7 @@ class KeyExtractor:
         task: Task,
         key_layer: str = "ffn",
         precision: str | None = None,
-    ) -> "KeyExtractor":
+    ) -> KeyExtractor:
         key_module(model, key_layer)  # refuses an unsupported model before any work
         return cls(
             Engines(inference_copy(model, precision=precision), key_layer), Codec(model, tokenizer, task)

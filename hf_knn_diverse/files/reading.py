@@ -181,5 +181,5 @@ def is_json_with(key: str, line: str) -> bool:
     """Whether a line is a JSON object with this key, which tells JSON Lines from text on stdin."""
     try:
         return line.lstrip().startswith("{") and key in json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False

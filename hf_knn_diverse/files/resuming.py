@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ def journal_for(output: Path, identity: str) -> Iterator[Path]:
         each.unlink(missing_ok=True)
 
 
-def resumed(
+def resumed[Item](
     journal: Path, items: Iterable[Item], work: Callable[[Iterable[Item]], Iterable[Any]]
 ) -> Iterator[Any]:
     """`work`'s result for each item. Those in `journal` are read, and the others are added to it as JSON."""

@@ -36,7 +36,7 @@ class KeysAndValues(NamedTuple):
     stride: int
 
     @classmethod
-    def at_end_of(cls, rows: np.ndarray, heads: Heads) -> "KeysAndValues":
+    def at_end_of(cls, rows: np.ndarray, heads: Heads) -> KeysAndValues:
         """From a row for each node, whose last columns are its keys and then its values."""
         flat, stride, size = rows.reshape(-1), rows.shape[1], heads.of_keys * heads.width
         return cls(flat[stride - 2 * size :], flat[stride - size :], stride)

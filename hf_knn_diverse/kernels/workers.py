@@ -7,17 +7,14 @@ of the cores, one's Python overlaps the other's arithmetic, on the CPU or on a G
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 WORKERS = 2
 _SETTING_THREADS = threading.Lock()
 
 
-def side_by_side(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
+def side_by_side[Job, Result](work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result]:
     share = max(torch.get_num_threads() // WORKERS, 1)
     with ThreadPoolExecutor(WORKERS, initializer=_set_own_threads, initargs=(share,)) as executor:
         return list(executor.map(work, jobs))

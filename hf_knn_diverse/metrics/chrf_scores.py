@@ -43,7 +43,7 @@ def chrf_measures(candidates: Lists, references: Lists) -> dict[str, Measure]:
         kindest_reference = _formula(statistics).argmax(axis=1)
         statistics = statistics[np.arange(len(texts)), kindest_reference]
         scores = _formula(statistics)
-        picks.append(statistics[[0, scores.argmax(), scores.argmin()]])
+        picks.append(statistics[[0, int(scores.argmax()), int(scores.argmin())]])
     names = ["chrf", "oracle_chrf", "worst_chrf"]
     return {name: pooled(rows, _formula) for name, rows in zip(names, np.stack(picks, axis=1), strict=True)}
 

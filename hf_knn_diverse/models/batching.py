@@ -21,7 +21,10 @@ def batches_by_length(
     longest: tuple[int, ...] = ()
     total = 0
     for item in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        longest, total = tuple(map(max, longest or sizes[item], sizes[item])), total + sum(sizes[item])
+        longest, total = (
+            tuple(map(max, longest or sizes[item], sizes[item], strict=True)),
+            total + sum(sizes[item]),
+        )
         count = len(runs[-1]) // workers + 1 if runs else math.inf  # in the batch that would get the item
         tokens = count * sum(longest) if padded else total / workers
         if count > most_items or (count > 1 and tokens > most_tokens):

@@ -5,14 +5,12 @@ import itertools
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 
 from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.page.differences import differences, words
-
-Item = TypeVar("Item")
 
 MOST_SEGMENTS = 200  # with 20 candidates each, a page of some tens of megabytes
 _TEMPLATES = jinja2.Environment(
@@ -47,7 +45,7 @@ class Explanation:
         return f'<iframe title="Translations" sandbox style="{style}" srcdoc="{page}"></iframe>'
 
 
-def one_page_of(segments: Iterable[Item]) -> list[Item]:
+def one_page_of[Item](segments: Iterable[Item]) -> list[Item]:
     chosen = list(itertools.islice(segments, MOST_SEGMENTS + 1))
     if len(chosen) > MOST_SEGMENTS:
         raise UserError(f"One page explains at most {MOST_SEGMENTS} segments. Give fewer.")

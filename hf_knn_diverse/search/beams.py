@@ -57,7 +57,7 @@ class Beams:
     origins: np.ndarray
 
     @classmethod
-    def start(cls, sentences: int, beams: int) -> "Beams":
+    def start(cls, sentences: int, beams: int) -> Beams:
         shape = (sentences, beams)
         rows = np.repeat(np.arange(sentences)[:, None], beams, 1)
         scores, log_probs = np.zeros((2, *shape), np.float32)
@@ -74,7 +74,7 @@ class Beams:
         """Each beam's own, without the gaps."""
         return (self.tokens != GAP).sum(2)
 
-    def extended(self, options: Options, parents: np.ndarray, columns: np.ndarray) -> "Beams":
+    def extended(self, options: Options, parents: np.ndarray, columns: np.ndarray) -> Beams:
         """Beam `parents[s, i]` of sentence s, followed by its option `columns[s, i]`."""
         parent = (np.arange(len(parents))[:, None], parents)
         option = (*parent, columns)
@@ -91,16 +91,16 @@ class Beams:
             origins=_appended(self.origins[parent], parents),
         )
 
-    def selected(self, picks: np.ndarray) -> "Beams":
+    def selected(self, picks: np.ndarray) -> Beams:
         """Beam `picks[s, i]` of sentence s."""
         at = (np.arange(len(picks))[:, None], picks)
         return replace(self, **{name: array[at] for name, array in vars(self).items() if array.ndim > 1})
 
-    def of_unfinished_sentences(self) -> "Beams":
+    def of_unfinished_sentences(self) -> Beams:
         going = self.alive.any(1)
         return self if going.all() else Beams(**{name: array[going] for name, array in vars(self).items()})
 
-    def without(self, ended: np.ndarray) -> "Beams":
+    def without(self, ended: np.ndarray) -> Beams:
         return replace(self, alive=self.alive & ~ended)
 
     def hypothesis(

@@ -69,7 +69,7 @@ def search(
         strategy.cut_off(beams, stopped)
         beams = beams.without(stopped)
         if not beams.alive.any():
-            return list(map(Found, strategy.hypotheses(), nearest_keys))
+            return list(map(Found, strategy.hypotheses(), nearest_keys, strict=True))
         rows = np.zeros_like(beams.rows)
         if strategy.is_chain:
             engine.advance_chain(beams.rows[0, 0], beams.tokens[0, -1, -rows.size :].tolist())

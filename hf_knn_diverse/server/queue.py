@@ -42,10 +42,10 @@ class WorkQueue:
 
     def translate(
         self, translator: DiverseTranslator, sources: Sequence[str], n: int
-    ) -> "Future[list[Translation]]":
+    ) -> Future[list[Translation]]:
         return self._put(_Request(translator, n, sources))
 
-    def correct(self, translator: DiverseTranslator, pair: Pair) -> "Future[list[bool]]":
+    def correct(self, translator: DiverseTranslator, pair: Pair) -> Future[list[bool]]:
         """Its result tells whether the pair is now the stored translation."""
         return self._put(_Request(translator, None, [pair]))
 

@@ -25,7 +25,7 @@ class Choice:
     argument: str
     kind: str
     offset: str
-    branches: Mapping[str, "Message"]
+    branches: Mapping[str, Message]
 
 
 Message = str | Choice

@@ -19,7 +19,7 @@ class Occurrence(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value != self._field_defaults[name]}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Occurrence":
+    def from_json(cls, saved: dict[str, Any]) -> Occurrence:
         return cls(**saved)._replace(margins=tuple(saved.get("margins", ())))
 
 
@@ -34,7 +34,7 @@ class AnnotatedPair(tuple[str, str]):
         return made
 
     @classmethod
-    def of_entry(cls, pair: Pair, context: str, form: int | None = None) -> "AnnotatedPair":
+    def of_entry(cls, pair: Pair, context: str, form: int | None = None) -> AnnotatedPair:
         """A message of a program, in which even the space around the texts matters."""
         return cls(pair, [Occurrence(context, form, margins=(*margins_of(pair[0]), *margins_of(pair[1])))])
 

@@ -110,7 +110,7 @@ def with_arguments_in_place(sources: Sequence[str], translations: Sequence[str])
     if any(map(_numbers_arguments, sources)) or not any(map(_numbers_arguments, translations)):
         return list(translations)
     counts = (sum(found.count("*") + 1 for found in _with_arguments(source)) for source in sources)
-    return list(map(_numbered, translations, itertools.accumulate(counts, initial=0)))
+    return list(map(_numbered, translations, itertools.accumulate(counts, initial=0), strict=False))
 
 
 def _numbered(text: str, offset: int) -> str:

@@ -62,7 +62,7 @@ class Codec:
     ) -> list[list[int]]:
         """The model's inputs. One whose examples would take over half of its positions goes without them."""
         shown = ([self._hidden(pair) for pair in its] for its in examples or [()] * len(sources))
-        prompts = list(map(self.task.prompt, sources, shown))
+        prompts = list(map(self.task.prompt, sources, shown, strict=True))
         with self._lock:
             found = self.tokenizer(prompts, verbose=False)["input_ids"] if prompts else []
         pairs = zip(sources, found, strict=True)

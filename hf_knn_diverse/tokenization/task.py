@@ -1,7 +1,5 @@
 """A language pair, and the prompt that asks a model for it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """How each family of models is asked for a language pair, and which pairs it refuses."""
 
-from __future__ import annotations
-
 import re
 from typing import TYPE_CHECKING, Any
 

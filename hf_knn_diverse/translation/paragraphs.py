@@ -30,7 +30,7 @@ class Paragraph:
     gaps: Sequence[str]  # before the first part, and after each
 
     @classmethod
-    def of(cls, text: str, spans: Sequence[Span], target_lang: str) -> "Paragraph":
+    def of(cls, text: str, spans: Sequence[Span], target_lang: str) -> Paragraph:
         edges = [0, *itertools.chain.from_iterable(spans), len(text)]
         pieces = [text[start:end] for start, end in itertools.pairwise(edges)]
         first, *inner, last = pieces[::2]
@@ -42,7 +42,7 @@ class Paragraph:
 
     def _join(self, texts: list[str]) -> str:
         texts = with_arguments_in_place(self.parts, texts)
-        texts[:-1] = map(_ending_like, self.parts, texts[:-1])
+        texts[:-1] = map(_ending_like, self.parts, texts[:-1], strict=False)
         return "".join(gap + text for gap, text in zip(self.gaps, [*texts, ""], strict=True))
 
 

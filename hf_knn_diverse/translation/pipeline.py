@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from hf_knn_diverse.errors import UserError
 
@@ -16,12 +16,8 @@ class MayFail(Protocol):
     def error(self) -> str | None: ...
 
 
-Item = TypeVar("Item", bound=Hashable)
-Result = TypeVar("Result", bound=MayFail)
-
-
 @dataclass(frozen=True)
-class Pipeline(Generic[Item, Result]):
+class Pipeline[Item: Hashable, Result: MayFail]:
     """Reads a *window* of several batches at a time, which `translate` may sort by length."""
 
     translate: Callable[[list[Item]], Sequence[Result]]  # is given no segment twice

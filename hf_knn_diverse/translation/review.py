@@ -33,7 +33,7 @@ def reviewed(translations: Sequence[Translation], store: Store | None = None) ->
         ]
         return replace(translation, candidates=candidates, match=match, related=())
 
-    return list(map(review, sources, translations))
+    return list(map(review, sources, translations, strict=True))
 
 
 def _closest(source: str, pairs: Sequence[Pair]) -> Match | None:

@@ -257,6 +257,13 @@ def test_help_imports_no_torch():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+def test_a_command_that_imports_torch_prints_nothing_after_its_message(tmp_path):
+    code = "import torch._dynamo; from hf_knn_diverse.cli.main import main; main()"
+    line = [sys.executable, "-c", code, "info", str(tmp_path)]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr[:6], done.stderr.count("\n")) == (1, "Error:", 1)
+
+
 def test_two_processes_write_what_one_does(command, tmp_path, free_port):
     (tmp_path / "in.txt").write_text("".join(f"the dog {number}\n" for number in range(70)))
     arguments = ["translate", "--store", "store", "-i", str(tmp_path / "in.txt"), "--batch-size", "2"]

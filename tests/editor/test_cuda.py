@@ -28,4 +28,7 @@ def test_bf16_on_a_gpu_translates_like_fp32_on_the_cpu(trained, pairs):
     model = AutoModelForSeq2SeqLM.from_pretrained(trained)
     exact = tokenizer.batch_decode(model.generate(**batch), skip_special_tokens=True)
     rounded = model.to("cuda", torch.bfloat16).generate(**batch.to("cuda"))
-    assert sum(map(str.__eq__, exact, tokenizer.batch_decode(rounded, skip_special_tokens=True))) >= 95
+    assert (
+        sum(map(str.__eq__, exact, tokenizer.batch_decode(rounded, skip_special_tokens=True), strict=True))
+        >= 95
+    )

@@ -120,13 +120,13 @@ class Contents:
         return [(source[a:b], target[c:d]) for (source, target), (a, b, c, d) in places]
 
     @cached_property
-    def _pairs_by_source(self) -> "_SourceIndex":
+    def _pairs_by_source(self) -> _SourceIndex:
         return _SourceIndex(
             np.concatenate([np.zeros(0, np.int64), *(each.normalized_hashes() for each in self.shards)])
         )
 
     @cached_property
-    def _passages_by_source(self) -> "_SourceIndex":
+    def _passages_by_source(self) -> _SourceIndex:
         return _SourceIndex(self._column("passage_hashes", torch.long)[:-1].numpy())
 
     @cached_property

@@ -11,7 +11,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -19,7 +18,6 @@ from hf_knn_diverse.datastore.files.manifest import DATA_FILE, MANIFEST, File, M
 from hf_knn_diverse.errors import UserError
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 
 LOCK = ".lock"
 _UNFINISHED = ".unfinished"
@@ -112,7 +110,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def read_checked(folder: Path, read: Callable[[Manifest], T]) -> T:
+def read_checked[T](folder: Path, read: Callable[[Manifest], T]) -> T:
     """Call `read` once every file is found whole. Start again if a writer replaces files meanwhile."""
     while True:
         _check_inside(folder, MANIFEST)
@@ -121,7 +119,7 @@ def read_checked(folder: Path, read: Callable[[Manifest], T]) -> T:
             for file in manifest.files:
                 _check_size(folder, file)
             return read(manifest)
-        except (UserError, OSError):
+        except UserError, OSError:
             if Manifest.read(folder).files == manifest.files:
                 raise
 

@@ -113,7 +113,7 @@ class Manifest:
             "settings": self.settings,
         }
 
-    def in_subfolders(self) -> "Manifest":
+    def in_subfolders(self) -> Manifest:
         """With each shard's files in one of 256 folders, by their hashes."""
 
         def moved(file: File) -> File:
@@ -129,7 +129,7 @@ class Manifest:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1).encode() + b"\n"
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         path = folder / MANIFEST
         if not path.is_file():
             raise UserError(
@@ -147,7 +147,7 @@ class Manifest:
     @classmethod
     def _from_fields(
         cls, task: Any, shards: Any, index: Any, adapter: Any = None, projection: Any = None, **plain: Any
-    ) -> "Manifest":
+    ) -> Manifest:
         return cls(
             task=Task(**task),
             shards=tuple(ShardEntry(**_with_files(shard)) for shard in shards),

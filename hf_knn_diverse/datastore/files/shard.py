@@ -41,7 +41,7 @@ class Record(NamedTuple):
     passages: Sequence[Passage]
 
     @classmethod
-    def whole(cls, pair: Pair, length: int) -> "Record":
+    def whole(cls, pair: Pair, length: int) -> Record:
         return cls(pair, [Passage((0, len(pair[0])), (0, len(pair[1])), length)])
 
 
@@ -65,7 +65,7 @@ class Shard:
     @classmethod
     def of(
         cls, records: Sequence[Record], keys: Tensor, values: Tensor, predictions: Tensor, log_probs: Tensor
-    ) -> "Shard":
+    ) -> Shard:
         passages = [passage for record in records for passage in record.passages]
         text, text_ends = _packed(segment for record in records for segment in record.pair)
         details, detail_ends = _packed(_details(each.pair) for each in records)
@@ -89,12 +89,12 @@ class Shard:
         )
 
     @classmethod
-    def join(cls, shards: Sequence["Shard"]) -> "Shard":
+    def join(cls, shards: Sequence[Shard]) -> Shard:
         by_key = zip(*(shard._by_key for shard in shards), strict=True)
         return cls.of([record for shard in shards for record in shard.records()], *map(torch.cat, by_key))
 
     @classmethod
-    def open(cls, folder: Path, file: File) -> "Shard":
+    def open(cls, folder: Path, file: File) -> Shard:
         tensors = map_tensors(folder, file)
         return cls(**(tensors if "log_probs" in tensors else _from_version_1(tensors)))
 
@@ -128,7 +128,7 @@ class Shard:
         counts = zip(self.pairs(), self.passage_counts.tolist(), strict=True)
         return [Record(pair, [next(passages) for _ in range(count)]) for pair, count in counts]
 
-    def without(self, rows: Iterable[int]) -> tuple["Shard", Tensor]:
+    def without(self, rows: Iterable[int]) -> tuple[Shard, Tensor]:
         """The shard without those pairs, and a mask of the keys that remain."""
         keep = torch.ones(len(self.lengths), dtype=torch.bool)
         keep[list(rows)] = False

@@ -52,8 +52,13 @@ def parse(content: bytes, filling: Filling) -> Resource:
 
 
 def _parsed(text: str, callback: Callable[[str], str]) -> MarkdownFile:
-    options = {"extract_code_blocks": False, "extract_frontmatter": False, "no_placeholders": True}
-    return MarkdownFile(io.BytesIO(text.encode()), callback, **options)
+    return MarkdownFile(
+        io.BytesIO(text.encode()),
+        callback,
+        extract_code_blocks=False,
+        extract_frontmatter=False,
+        no_placeholders=True,
+    )
 
 
 def _line_of(location: str) -> int:

@@ -37,7 +37,7 @@ class TextFile:
     newline: str
 
     @classmethod
-    def of(cls, content: bytes, path: Path, legacy_encoding: str) -> "TextFile":
+    def of(cls, content: bytes, path: Path, legacy_encoding: str) -> TextFile:
         """`legacy_encoding` serves for a file that is not Unicode."""
         mark = next((mark for mark in _MARKS if content.startswith(mark)), b"")
         line = 1

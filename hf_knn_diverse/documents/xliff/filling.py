@@ -36,7 +36,7 @@ def fill(content: bytes, filling: Filling) -> tuple[bytes, list[Outcome]]:
             segments += wanted
 
     sources = [TaggedText(segment.source) for segment in segments]
-    drafts = draft(list(map(_request, segments, sources)), filling.translate)
+    drafts = draft(list(map(_request, segments, sources, strict=True)), filling.translate)
     outcomes = []
     for segment, source, made in zip(segments, sources, drafts, strict=True):
         outcomes.append(Outcome(f"line {segment.source.sourceline:,} (id {segment.unit.get('id')})", made))

@@ -16,7 +16,7 @@ class Tokens(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of_sentences(cls, ids: np.ndarray, lengths: np.ndarray) -> "Tokens":
+    def of_sentences(cls, ids: np.ndarray, lengths: np.ndarray) -> Tokens:
         """They lie end to end, and each token attends to its whole sentence."""
         starts, of_row = lengths.cumsum() - lengths, np.arange(len(lengths)).repeat(lengths)
         nodes = np.arange(len(ids))

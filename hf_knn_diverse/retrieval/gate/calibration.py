@@ -22,7 +22,7 @@ class GateState(NamedTuple):
     novelty_penalty: Any  # lowers the distance limit for a source that is unlike the store's
 
     @classmethod
-    def of(cls, packed: Any) -> "GateState":
+    def of(cls, packed: Any) -> GateState:
         return cls(*(packed[..., column, None] for column in range(len(cls._fields))))
 
     def packed(self) -> Tensor:
@@ -56,5 +56,5 @@ class Calibration:
         return {_SAVED_AS.get(name, name): value for name, value in vars(self).items()}
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Calibration":
+    def from_dict(cls, saved: dict[str, Any]) -> Calibration:
         return cls(*(saved[_SAVED_AS.get(name, name)] for name in cls.__dataclass_fields__))

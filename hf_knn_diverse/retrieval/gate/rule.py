@@ -28,17 +28,17 @@ class Gate(NamedTuple):
     model_exponent: Tensor  # a vote is multiplied by the model's probability of its token, to this power
 
     @classmethod
-    def of(cls, features: Tensor, coefficients: Tensor, scale: float) -> "Gate":
+    def of(cls, features: Tensor, coefficients: Tensor, scale: float) -> Gate:
         weight, temperature, model_exponent = (features @ coefficients.T).float().split(1, 1)
         temperature = scale * _BASE_TEMPERATURE * temperature.clamp(-8, 8).exp()
         return cls(weight.sigmoid(), temperature, model_exponent.sigmoid())
 
-    def faded(self, excess_distance: Tensor, novelty_penalty: Tensor) -> "Gate":
+    def faded(self, excess_distance: Tensor, novelty_penalty: Tensor) -> Gate:
         """Lower the weight beyond the distance limit. For a novel source, a small weight becomes none."""
         weight, floor = self.weight * torch.sigmoid(-excess_distance / _FADE_WIDTH), _FLOOR * novelty_penalty
         return Gate(((weight - floor) / (1 - floor)).clamp(min=0), self.temperature, self.model_exponent)
 
-    def overridden(self, weight: float | None, temperature: float | None) -> "Gate":
+    def overridden(self, weight: float | None, temperature: float | None) -> Gate:
         """Fix the weight or the temperature. The latter means the paper's votes, which ignore the model."""
         fixed = functools.partial(torch.full_like, self.weight)
         weights = self.weight if weight is None else fixed(weight)

@@ -29,7 +29,7 @@ class Vocabulary:
     template: Sequence[int] = ()  # the tokens of the template's words, which every input must hold
 
     @classmethod
-    def of(cls, codec: Codec, sources: Iterable[str], sample: Iterable[str]) -> "Vocabulary":
+    def of(cls, codec: Codec, sources: Iterable[str], sample: Iterable[str]) -> Vocabulary:
         """Each source of the `sample` is measured against all the others."""
         ignored = {*codec.encode_sources([""])[0], *codec.tokenizer.all_special_ids}
         counts = Counter(token for tokens in _token_sets(codec, sources) for token in tokens)
@@ -45,7 +45,7 @@ class Vocabulary:
         usual_novelty = float(np.quantile(novelties, _USUAL_QUANTILE))
         return cls("", sorted(ignored), usual_novelty, template)._with(counts)
 
-    def extended(self, codec: Codec, sources: Iterable[str]) -> "Vocabulary":
+    def extended(self, codec: Codec, sources: Iterable[str]) -> Vocabulary:
         return self._with(set().union(*_token_sets(codec, sources)))
 
     def novelty_penalty(self, sources: Iterable[Sequence[int]]) -> np.ndarray:
@@ -58,7 +58,7 @@ class Vocabulary:
     def _bits(self) -> np.ndarray:
         return np.unpackbits(np.frombuffer(base64.b64decode(self.seen), np.uint8))
 
-    def _with(self, tokens: Iterable[int]) -> "Vocabulary":
+    def _with(self, tokens: Iterable[int]) -> Vocabulary:
         is_seen = np.bincount([*np.flatnonzero(self._bits()), *tokens]) > 0
         return replace(self, seen=base64.b64encode(np.packbits(is_seen).tobytes()).decode())
 

@@ -22,7 +22,7 @@ class PendingPlaceholders:
     partial: str = ""
 
     @classmethod
-    def of(cls, source: str, placeholders: Sequence[str], may_number: bool = True) -> "PendingPlaceholders":
+    def of(cls, source: str, placeholders: Sequence[str], may_number: bool = True) -> PendingPlaceholders:
         prose = source
         for placeholder in sorted(set(placeholders), key=len, reverse=True):
             prose = prose.replace(placeholder, " ")
@@ -58,7 +58,7 @@ class PendingPlaceholders:
         """Whether a token without any of the `OPENERS` may change the state."""
         return bool(self.partial) or any(found[0] not in OPENERS for found in self.ways[0])
 
-    def after(self, character: str) -> "PendingPlaceholders | None":
+    def after(self, character: str) -> PendingPlaceholders | None:
         """The state after one more character, or None if that breaks the string."""
         if not self.partial and character not in self.openers:
             return self

@@ -32,7 +32,7 @@ class PendingTerms:
         written = min(len(self.partial), len(self.under_way.text) - 1) if self.under_way else 0
         return sum(len(term.text) for term in self.terms) - written
 
-    def after(self, token: str) -> "PendingTerms":
+    def after(self, token: str) -> PendingTerms:
         """A term may begin with any token, and so inside a compound."""
         going_on = [self.partial + token] if self.partial else []
         for text in filter(None, (*going_on, token.lstrip(_JOINERS))):

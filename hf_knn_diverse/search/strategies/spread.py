@@ -36,7 +36,7 @@ class Diversity(NamedTuple):
     plain_share: float  # of the beam, picked by likelihood alone
 
     @classmethod
-    def at(cls, level: float) -> "Diversity":
+    def at(cls, level: float) -> Diversity:
         anchors = {0: cls(0.36, 0, 0.2, 0.11), 0.5: cls(0.58, 1, 0.2, 0.11), 1: cls(0.9, 2, 0.7, 0)}
         return cls(
             *(float(np.interp(level, [*anchors], each)) for each in zip(*anchors.values(), strict=True))
