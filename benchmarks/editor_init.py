@@ -25,6 +25,7 @@ CORPORA = ("wagtail-ende", POSTGRES)
 OPTIONS = {
     "scratch": {},
     "init": {"init": common.MODEL},
+    "no-variations": {"init": common.MODEL, "variations": 0},
     "half": {"init": common.MODEL, "draft": "memory"},  # on every second pair
 }
 
@@ -51,14 +52,20 @@ def scores(texts, references):
     return bleu(texts, references), sacrebleu.corpus_chrf(texts, [references]).score
 
 
+def edited_cases(arguments, corpus):
+    return list(map(json.loads, (arguments.data / corpus / "edited.jsonl").read_text().splitlines()))
+
+
 def quality(arguments):
-    common.print_header("Corpus", "Model", "BLEU", "chrF", "Rounds")
+    common.print_header("Corpus", "Model", "BLEU", "chrF", "Rounds", "Wrong on edited sources")
     for corpus in CORPORA:
-        sources, references = sides(arguments, corpus)
-        for kind in ("scratch", "init"):
-            results = trained(arguments, corpus, kind)(sources)
-            rounds = fmean(len(each.rounds) for each in results)
-            common.print_row(corpus, kind, *scores(texts_of(results), references), f"{rounds:.2f}")
+        (sources, references), cases = sides(arguments, corpus), edited_cases(arguments, corpus)
+        for kind in ("scratch", "init", *["no-variations"] * (corpus == POSTGRES)):
+            editor = trained(arguments, corpus, kind)
+            results, texts = editor(sources), texts_of(editor([case["source"] for case in cases]))
+            rounds = f"{fmean(len(each.rounds) for each in results):.2f}"
+            wrong = f"{sum(map(is_wrong, cases, texts, strict=True))} of {len(cases)}"
+            common.print_row(corpus, kind, *scores(texts_of(results), references), rounds, wrong)
 
 
 def memory(arguments):
@@ -76,7 +83,7 @@ def memory(arguments):
 def edited(arguments):
     """Each edited source has its original pair as its match. Training may have varied a seen one alike."""
     editor, pairs = trained(arguments, POSTGRES, "half"), common.pairs(arguments, POSTGRES, "train")
-    cases = list(map(json.loads, (arguments.data / POSTGRES / "edited.jsonl").read_text().splitlines()))
+    cases = edited_cases(arguments, POSTGRES)
     rows = [process.extractOne(case["source"], [x for x, _ in pairs], scorer=fuzz.ratio)[2] for case in cases]
     segments = [
         Segment(case["source"], match=pairs[row][1], match_source=pairs[row][0])
