@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import torch
 from transformers import PreTrainedModel
@@ -17,7 +16,6 @@ from hf_knn_diverse.kernels.linear import Int8Linear
 from hf_knn_diverse.models.inference_copy import copy_of
 from hf_knn_diverse.protocols import Engine
 
-Item = TypeVar("Item")
 
 _MOST_ROWS = {"cpu": 448, "cuda": 8_192}
 _MOST_ROWS_WITHOUT_LOGITS = 8_192
@@ -78,7 +76,7 @@ class Engines:
         return max(rows // beams, 1), tokens / beams, not self.fused
 
     @contextmanager
-    def _reused(self, kind: Hashable, make: Callable[[], Item]) -> Iterator[Item]:
+    def _reused[Item](self, kind: Hashable, make: Callable[[], Item]) -> Iterator[Item]:
         """An item that an earlier batch has finished with, on any thread, or else a new one."""
         idle = self._idle.setdefault(kind, [])
         try:
