@@ -16,7 +16,6 @@ from hf_knn_diverse.kernels.linear import Int8Linear
 from hf_knn_diverse.models.inference_copy import copy_of
 from hf_knn_diverse.protocols import Engine
 
-
 _MOST_ROWS = {"cpu": 448, "cuda": 8_192}
 _MOST_ROWS_WITHOUT_LOGITS = 8_192
 _MOST_LOGITS = 2**28
