@@ -3,7 +3,7 @@
     python benchmarks/editor.py DATA WORK [--jobs N] [--batch-scale X] [--only NAME ...]
 
 DATA holds tanaka-enja. WORK caches each model and its translations of the test set,
-so the same command resumes, and once all is cached it only prints. `editor_speed.py` times the models.
+so the same command resumes, and once all is cached it only prints.
 """
 
 import argparse

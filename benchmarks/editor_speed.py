@@ -2,9 +2,10 @@
 
     python benchmarks/editor_speed.py CORPUS MODEL... [--device cuda] [--ctranslate2]
 
-CORPUS is a test set, such as DATA/tanaka-enja/test. On a CPU this uses one thread and counts the process's
-own time, so that other load matters little. Baselines use stock greedy `generate`. "Plain" rows run the
-model as transformers loads it; the others pack its linear layers, as `hf-editor translate` does.
+CORPUS is a test set, such as DATA/postgres-ende/test. On a CPU this uses one thread and counts the process's
+own time, so that other load matters little. "Plain" rows run the model as transformers loads it; the others
+pack its linear layers, as `hf-editor translate` does. Baselines are greedy, and take as many steps as the
+reference needs, so that a poorly trained one that repeats itself is not slower for it.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import batched, groupby
 from pathlib import Path
 
 import numpy as np
@@ -25,16 +27,38 @@ from hf_knn_diverse.metrics import corpus_bleu
 from hf_knn_diverse.models.loading import load_model
 
 Translate = Callable[[list[str]], list[str]]
+Steps = dict[str, int]  # for each source
 LENGTHS = ((1, 9), (10, 19), (20, 9999))  # subwords in the reference
 BATCH_SIZE = 64
 
 
-def with_transformers(translator: EditorTranslator) -> Translate:
-    translator = replace(translator, batch_size=BATCH_SIZE)
-    return lambda sources: [result.text for result in translator(sources)]
+def in_steps(decode: Callable[[list[str], int], list[str]], steps: Steps) -> Translate:
+    """Batches hold sources of one count of steps. The texts come back in that order."""
+    return lambda sources: [
+        text
+        for count, alike in groupby(sorted(sources, key=steps.__getitem__), steps.__getitem__)
+        for batch in batched(alike, BATCH_SIZE, strict=False)
+        for text in decode(list(batch), count)
+    ]
 
 
-def with_ctranslate2(folder: Path, translator: EditorTranslator) -> Iterator[tuple[str, Translate]]:
+def with_transformers(translator: EditorTranslator, steps: Steps) -> Translate:
+    if translator.is_editor:
+        editor = replace(translator, batch_size=BATCH_SIZE)
+        return lambda sources: [result.text for result in editor(sources)]
+    model, tokenizer = translator.model, translator.tokenizer
+
+    @torch.inference_mode()
+    def decode(sources: list[str], count: int) -> list[str]:
+        batch = tokenizer(sources, padding=True, return_tensors="pt").to(model.device)
+        return tokenizer.batch_decode(model.generate(**batch, min_new_tokens=count, max_new_tokens=count))
+
+    return in_steps(decode, steps)
+
+
+def with_ctranslate2(
+    folder: Path, translator: EditorTranslator, steps: Steps
+) -> Iterator[tuple[str, Translate]]:
     import ctranslate2
 
     backend = translator.tokenizer.backend_tokenizer
@@ -43,12 +67,14 @@ def with_ctranslate2(folder: Path, translator: EditorTranslator) -> Iterator[tup
         for precision in ("float32", "int8"):
             engine = ctranslate2.Translator(converted, compute_type=precision, intra_threads=1)
 
-            def translate(sources: list[str], engine: ctranslate2.Translator = engine) -> list[str]:
+            def decode(sources: list[str], count: int, engine: ctranslate2.Translator = engine) -> list[str]:
                 tokens = [backend.encode(source).tokens for source in sources]
-                results = engine.translate_batch(tokens, beam_size=1, max_batch_size=BATCH_SIZE)
+                results = engine.translate_batch(
+                    tokens, beam_size=1, min_decoding_length=count, max_decoding_length=count
+                )
                 return [backend.decoder.decode(result.hypotheses[0]) for result in results]
 
-            yield f"{folder.name}, CTranslate2 {precision}", translate
+            yield f"{folder.name}, CTranslate2 {precision}", in_steps(decode, steps)
 
 
 def main() -> None:
@@ -68,20 +94,25 @@ def main() -> None:
     clock = time.process_time if args.device == "cpu" else time.perf_counter
 
     systems: dict[str, Translate] = {}
+    baselines: list[str] = []
     for folder in args.models:
         translator = EditorTranslator(*load_model(str(folder), args.device))
-        systems[f"{folder.name}, plain generate"] = with_transformers(translator)
+        pairs = list(iter_pairs(args.corpus, *translator.languages))[: args.sentences]
+        sources, references = map(list, zip(*pairs, strict=True))
+        words = TokenRows.encode(translator.tokenizer, references).lengths
+        steps = dict(zip(sources, (words + 1).tolist(), strict=True))  # the end token takes one too
+        if not translator.is_editor:
+            baselines.append(f"{folder.name},")
+        systems[f"{folder.name}, plain generate"] = with_transformers(translator, steps)
         for precision in args.precision:
             packed = EditorTranslator.from_pretrained(str(folder), args.device, precision)
-            systems[f"{folder.name}, {precision}"] = with_transformers(packed)
+            systems[f"{folder.name}, {precision}"] = with_transformers(packed, steps)
             if packed.is_editor:
                 confirming = EditorTranslator.from_pretrained(str(folder), args.device, precision)
                 confirming.model.config.settled_share = 0.0
-                systems[f"{folder.name}, {precision}, every round"] = with_transformers(confirming)
+                systems[f"{folder.name}, {precision}, every round"] = with_transformers(confirming, steps)
         if args.ctranslate2 and not translator.is_editor:
-            systems.update(with_ctranslate2(folder, translator))
-    pairs = list(iter_pairs(args.corpus, *translator.languages))[: args.sentences]
-    sources, references = map(list, zip(*pairs, strict=True))
+            systems.update(with_ctranslate2(folder, translator, steps))
 
     def timed(translate: Translate, batch: list[str]) -> tuple[float, list[str]]:
         start = clock()
@@ -97,7 +128,6 @@ def main() -> None:
         for name, translate in systems.items():
             single_ms[name] += [timed(translate, [source])[0] for source in sources[start : start + 20]]
 
-    words = TokenRows.encode(translator.tokenizer, references).lengths
     groups = [(words >= low) & (words <= high) for low, high in LENGTHS]
     headers = [
         f"{low} to {min(high, words.max())} subwords ({group.sum()})"
@@ -107,9 +137,14 @@ def main() -> None:
     for name, translate in systems.items():
         batch_ms, texts = timed(translate, sources)
         each = np.array(single_ms[name])
-        cells = [corpus_bleu(texts, references, translator.languages[1], args.tokenize).score, each.mean()]
-        cells += [*(each[group].mean() for group in groups), batch_ms]
-        print(f"| {name} |", " | ".join(f"{cell:.1f}" for cell in cells), "|")
+        bleu = corpus_bleu(texts, references, translator.languages[1], args.tokenize).score
+        times = [each.mean(), *(each[group].mean() for group in groups), batch_ms]
+        cells = [
+            name,
+            "" if name.startswith(tuple(baselines)) else f"{bleu:.1f}",
+            *(f"{x:.1f}" for x in times),
+        ]
+        print("|", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
