@@ -13,6 +13,7 @@ from hf_knn_diverse.datastore import hub
 from hf_knn_diverse.datastore.files.manifest import Manifest
 from hf_knn_diverse.presets import PRESETS
 from hf_knn_diverse.settings import Precision, Settings
+from hf_knn_diverse.signatures import parameters_of
 from hf_knn_diverse.text import Pair
 
 Corpora = Annotated[
@@ -76,7 +77,7 @@ def with_options(
     """Give a command the parameters of `make` in place of `name`, which receives its result or its call."""
 
     def decorate(command: Command) -> Command:
-        shared, own = (inspect.signature(each).parameters for each in (make, command))
+        shared, own = (parameters_of(each) for each in (make, command))
 
         @functools.wraps(command)
         def run(**arguments: Any) -> None:

@@ -1,6 +1,5 @@
 """Teacher forcing: each target token of a pair gives one key."""
 
-import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +19,7 @@ from hf_knn_diverse.models.architectures import key_module, position_limit, watc
 from hf_knn_diverse.models.batching import batches_by_length
 from hf_knn_diverse.models.inference_copy import copy_of, inference_copy
 from hf_knn_diverse.protocols import LogProbs
+from hf_knn_diverse.signatures import parameters_of
 from hf_knn_diverse.text import Pair
 from hf_knn_diverse.tokenization.codec import Codec
 from hf_knn_diverse.tokenization.task import Task
@@ -165,7 +165,7 @@ class KeyExtractor:
         if sources:
             source_ids, source_mask = (tensor.to(device) for tensor in self.codec.pad(sources))
             inputs = {"input_ids": source_ids, "attention_mask": source_mask, "decoder_input_ids": ids}
-        if "logits_to_keep" in inspect.signature(model.forward).parameters:  # a prompt needs none
+        if "logits_to_keep" in parameters_of(model.forward):  # a prompt needs none
             inputs["logits_to_keep"] = max(map(len, targets)) + max(map(len, leads)) - min(map(len, leads))
 
         def at_targets(states: Tensor) -> Tensor:

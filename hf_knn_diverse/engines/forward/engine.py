@@ -1,7 +1,6 @@
 """Running a model's own `forward` one token at a time. This works for any model, on any device."""
 
 import contextlib
-import inspect
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from hf_knn_diverse.errors import UserError
 from hf_knn_diverse.kernels.transfers import to_device
 from hf_knn_diverse.models.architectures import ARCHITECTURES, LLAMA_FAMILY, watch_keys
 from hf_knn_diverse.protocols import Queries
+from hf_knn_diverse.signatures import parameters_of
 
 
 class ForwardEngine(BaseEngine):
@@ -34,14 +34,14 @@ class ForwardEngine(BaseEngine):
         self._model, self._prompts, self._key_layer = model, prompts, key_layer
         self._slots = len(prompts.ids) * beams
         self._banned = prompts.ids.new_tensor(banned_ids)
-        self._parameters = inspect.signature(model.forward).parameters
+        self._parameters = parameters_of(model.forward)
         self._ids = prompts.ids
         self._mask = None if prompts.mask is None or prompts.mask.all() else prompts.mask
         self._cache: Any = None
         self._takes_any_mask = False
         # Before it took a `cache_length`, FSMT counted positions on the whole prefix.
         self._needs_prefix = model.config.model_type == "fsmt" and (
-            "cache_length" not in inspect.signature(model.model.decoder.embed_positions.forward).parameters
+            "cache_length" not in parameters_of(model.model.decoder.embed_positions.forward)
         )
 
     def __enter__(self) -> Self:
